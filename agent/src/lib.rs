@@ -1,0 +1,48 @@
+//! The agent in each member. Its modules follow the data: identity, then what is pulled, applied and reported.
+
+mod context;
+pub mod identity;
+mod karmada;
+mod options;
+mod permission;
+mod relay;
+pub mod status;
+mod work;
+
+pub use context::{Context, Report};
+pub use options::{Options, Profile};
+
+use context::COMPONENT;
+use lanyard_daemon::{Link, leader, process::Daemon};
+use std::sync::Arc;
+use tokio::{sync::watch, task::JoinSet};
+
+pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
+    let context = || {
+        Arc::new(Context {
+            options: options.clone(),
+            member: daemon.link.clone(),
+            hub: Link::pending(),
+            readiness: daemon.readiness.clone(),
+            report: watch::Sender::default(),
+        })
+    };
+    if options.karmada.is_hub() {
+        karmada::prepare(&daemon, &options).await?;
+        return leader::lead(&daemon, COMPONENT, async || karmada::run(context()).await).await;
+    }
+    let term = async || {
+        let context = context();
+        let mut parts = JoinSet::new();
+        parts.spawn(identity::run(context.clone()));
+        parts.spawn(status::run(context.clone()));
+        parts.spawn(permission::run(context.clone()));
+        parts.spawn(work::run(context.clone(), work::LanyardHub));
+        parts.spawn(relay::run(context));
+        leader::until_one_fails(parts).await
+    };
+    tokio::select! {
+        result = leader::lead(&daemon, COMPONENT, term) => result,
+        result = identity::report_readiness(&daemon, &options) => result,
+    }
+}

@@ -1,0 +1,19 @@
+//! Lanyard's types on the wire, and the names and rules that all three programs agree on. No I/O.
+
+pub mod assignment;
+pub mod cluster;
+pub mod conditions;
+#[cfg(test)]
+mod crd_file;
+pub mod enrollment;
+pub mod identity;
+pub mod markers;
+pub mod names;
+pub mod permission;
+pub mod raw;
+pub mod selector;
+pub mod token;
+pub mod typo_guard;
+pub mod work;
+
+pub use names::ClusterName;

@@ -1,0 +1,91 @@
+//! The `lanyard` command. Each subcommand's help text and examples stand with its arguments.
+
+mod access;
+mod connect;
+mod deliver;
+mod doctor;
+mod get;
+mod grant;
+mod install;
+mod kubeconfig;
+mod orphans;
+mod output;
+mod revoke;
+mod status;
+mod token;
+mod unregister;
+
+pub use output::OutputClosed;
+
+use clap::CommandFactory;
+use connect::Connection;
+
+/// Central access control and delivery for a fleet of Kubernetes clusters.
+#[derive(clap::Parser)]
+#[command(name = "lanyard", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Init(install::Init),
+    Token(token::Token),
+    Register(install::Register),
+    Grant(grant::Grant),
+    Access(access::Access),
+    Apply(deliver::Apply),
+    Delete(deliver::Delete),
+    Orphans(orphans::Orphans),
+    Get(get::Get),
+    Kubeconfig(kubeconfig::Kubeconfig),
+    Status(status::Status),
+    Doctor(doctor::Doctor),
+    Revoke(revoke::Revoke),
+    Unregister(unregister::Unregister),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(lanyard completion bash)")]
+    Completion {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let connection = &self.connection;
+        match self.command {
+            Command::Init(command) => command.run(connection).await,
+            Command::Token(command) => command.run(connection).await,
+            Command::Register(command) => command.run(connection).await,
+            Command::Grant(command) => command.run(connection).await,
+            Command::Access(command) => command.run(connection).await,
+            Command::Apply(command) => command.run(connection).await,
+            Command::Delete(command) => command.run(connection).await,
+            Command::Orphans(command) => command.run(connection).await,
+            Command::Get(command) => command.run(connection).await,
+            Command::Kubeconfig(command) => command.run(connection).await,
+            Command::Status(command) => command.run(connection).await,
+            Command::Doctor(command) => command.run(connection).await,
+            Command::Revoke(command) => command.run(connection).await,
+            Command::Unregister(command) => command.run(connection).await,
+            Command::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "lanyard", &mut script);
+                output::text(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+#[test]
+fn every_command_has_a_summary_and_an_example() {
+    Cli::command().debug_assert();
+    for command in Cli::command().get_subcommands() {
+        assert!(command.get_about().is_some(), "{command} has no summary");
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.contains(&format!("lanyard {command}")), "{command} has no example");
+    }
+}

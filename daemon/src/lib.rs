@@ -1,0 +1,23 @@
+//! What both daemons need: clients with deadlines, watches, work queues, leadership, probes, metrics and shutdown.
+
+pub mod errors;
+pub mod events;
+pub mod leader;
+pub mod link;
+pub mod metrics;
+pub mod mirror;
+pub mod probes;
+pub mod process;
+pub mod queue;
+pub mod retry;
+pub mod write;
+
+pub use link::Link;
+pub use mirror::{Mirror, ObjectKey};
+pub use queue::{Next, Queue};
+
+/// Call first in every program and test: rustls has no provider until one is installed.
+pub fn install_crypto() {
+    // An error means that one is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

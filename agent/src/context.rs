@@ -1,0 +1,48 @@
+//! What the agent's parts share.
+
+use crate::Options;
+use jiff::Timestamp;
+use lanyard_api::{ClusterName, cluster::Orphans};
+use lanyard_daemon::{Link, probes::Readiness};
+use tokio::sync::watch;
+
+/// The agent's name in Events and as a field manager.
+pub const COMPONENT: &str = "lanyard-agent";
+
+/// Made anew for each term as leader.
+pub struct Context {
+    pub options: Options,
+    pub member: Link,
+    /// Has no credential until the agent has joined; wait for it with [`Link::ready`].
+    pub hub: Link,
+    pub readiness: Readiness,
+    /// Each part keeps its own fields current, and `status` sends them to the hub.
+    pub report: watch::Sender<Report>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub credential: Option<CredentialReport>,
+    /// `None` while the gateway is turned off.
+    pub tunnel_open: Option<bool>,
+    /// `None` until the ledger has been read.
+    pub orphans: Option<Orphans>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CredentialReport {
+    pub expires_at: Timestamp,
+    /// Why renewal is overdue, if it is.
+    pub overdue: Option<String>,
+}
+
+impl Context {
+    pub fn cluster(&self) -> &ClusterName {
+        &self.options.cluster_name
+    }
+
+    /// The agent's own namespace on the member.
+    pub fn namespace(&self) -> &str {
+        &self.options.daemon.namespace
+    }
+}

@@ -1,0 +1,76 @@
+//! What differs between the kinds of hub that hand out Works.
+
+use crate::Context;
+use k8s_openapi::{
+    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, CustomResourceExt, Resource,
+    api::{GroupVersionKind, ObjectMeta},
+};
+use lanyard_api::work::{Work, WorkStatus};
+use lanyard_daemon::write;
+use serde_json::Value;
+
+pub trait WorkHub: Send + Sync + 'static {
+    /// Replaces the finalizers of exactly this version of a Work. A Work that is gone is no error.
+    fn set_finalizers(
+        &self,
+        context: &Context,
+        work: &ObjectMeta,
+        finalizers: Vec<String>,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send;
+
+    /// Whether Works are going because their CRD is, by a live call. An error when that cannot be told.
+    fn crd_is_going(&self, context: &Context) -> impl Future<Output = anyhow::Result<bool>> + Send;
+
+    /// Whether an object that is not in the ledger was made for this hub by an earlier agent, and so may be taken over.
+    fn inherits(&self, _live: &Value) -> bool {
+        false
+    }
+
+    /// Adjusts a manifest just before it is applied. `live` is the object on the member, if there is one.
+    fn retain(&self, _manifest: &mut Value, _live: Option<&Value>) {}
+
+    /// Whether whoever scales an object on the member keeps its replica count.
+    fn yields_replicas(&self, _manifest: &Value) -> bool {
+        true
+    }
+
+    /// The hub's own labels and annotations, to be removed from an object that is released.
+    fn markers(&self) -> (&'static [&'static str], &'static [&'static str]) {
+        (&[], &[])
+    }
+
+    /// Adds the hub's own remarks to a Work's status, given the kinds in the Work.
+    fn remark(&self, _kinds: &[GroupVersionKind], _generation: Option<i64>, _status: &mut WorkStatus) {}
+}
+
+pub struct LanyardHub;
+
+impl WorkHub for LanyardHub {
+    async fn set_finalizers(
+        &self,
+        context: &Context,
+        work: &ObjectMeta,
+        finalizers: Vec<String>,
+    ) -> anyhow::Result<()> {
+        let api = Api::<kube::core::PartialObjectMeta<Work>>::namespaced(
+            context.hub.client(),
+            &context.cluster().namespace(),
+        );
+        write::finalizers(&api, work, &finalizers).await?;
+        Ok(())
+    }
+
+    async fn crd_is_going(&self, context: &Context) -> anyhow::Result<bool> {
+        let crd = Api::<CustomResourceDefinition>::all(context.hub.client()).get_metadata(Work::crd_name()).await?;
+        Ok(crd.meta().deletion_timestamp.is_some())
+    }
+}
+
+/// Whether a Work's deletion is a side effect of its namespace's or its CRD's, rather than a decision about the Work.
+pub async fn is_torn_down(hub: &impl WorkHub, context: &Context) -> anyhow::Result<bool> {
+    let namespace = Api::<Namespace>::all(context.hub.client()).get_metadata(&context.cluster().namespace()).await?;
+    Ok(namespace.meta().deletion_timestamp.is_some() || hub.crd_is_going(context).await?)
+}

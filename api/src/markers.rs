@@ -1,0 +1,25 @@
+//! Labels, annotations and finalizers that more than one program reads or writes.
+
+/// Holds a Work or ClusterPermission until the agent has dealt with its objects.
+pub const AGENT_FINALIZER: &str = "lanyard.dev/agent";
+/// Karmada's name for the same promise on a Work.
+pub const KARMADA_WORK_FINALIZER: &str = "karmada.io/execution-controller";
+
+/// On every object that the agent applies, with the value `work` or `grant`. A watch filter, never proof of ownership.
+pub const MANAGED_LABEL: &str = "lanyard.dev/managed";
+/// Karmada's controllers set this to `true` in the manifests that they write.
+pub const KARMADA_MANAGED_LABEL: &str = "karmada.io/managed";
+/// On the Secrets that make up an agent's ledger.
+pub const LEDGER_LABEL: &str = "lanyard.dev/ledger";
+
+/// With the value `overwrite`, a manifest takes over an object that Lanyard did not create.
+pub const CONFLICT_RESOLUTION_ANNOTATION: &str = "work.karmada.io/conflict-resolution";
+/// With the value `true`, a Namespace, CRD, volume or claim is deleted with its Work like any other object.
+pub const DELETE_WITH_WORK_ANNOTATION: &str = "lanyard.dev/delete-with-work";
+
+/// The member's ClusterRole that owns every granted object, so that grants go when the agent's chart goes.
+pub const GRANT_OWNER: &str = "lanyard-grants";
+/// Where the daemons run unless told otherwise.
+pub const DEFAULT_NAMESPACE: &str = "lanyard-system";
+/// The hub namespace of the clusters' heartbeat Leases.
+pub const HEARTBEAT_NAMESPACE: &str = "karmada-cluster";

@@ -1,0 +1,15 @@
+use std::process::ExitCode;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    lanyard_daemon::install_crypto();
+    match <lanyard::Cli as clap::Parser>::parse().run().await {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wanted.
+        Err(error) if error.is::<lanyard::OutputClosed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", lanyard_daemon::errors::describe(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What commands print on stdout.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use std::io::{ErrorKind, Write};
+
+/// Stdout was closed by its reader.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout is closed")]
+pub struct OutputClosed;
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+/// Prints text as it is. Unlike `print!`, a closed pipe is no panic.
+pub fn text(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(OutputClosed.into()),
+        result => Ok(result?),
+    }
+}
+
+pub fn line(line: impl std::fmt::Display) -> anyhow::Result<()> {
+    text(&format!("{line}\n"))
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
+pub fn yaml(value: &impl Serialize) -> anyhow::Result<()> {
+    text(&serde_saphyr::to_string(value)?)
+}
+
+/// Prints aligned columns as kubectl does.
+pub fn table<H: AsRef<str>>(header: &[H], rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<()> {
+    let mut columns = tabwriter::TabWriter::new(Vec::new()).padding(3);
+    let header = header.iter().map(|name| name.as_ref().to_owned()).collect();
+    for row in std::iter::once(header).chain(rows) {
+        writeln!(columns, "{}", row.iter().map(|cell| printable(cell)).collect::<Vec<_>>().join("\t"))?;
+    }
+    text(&String::from_utf8(columns.into_inner()?)?)
+}
+
+/// Escapes control characters, so that text from a cluster cannot add a row or steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The time between `then` and now, in either direction, in one unit.
+pub fn age(then: Timestamp) -> String {
+    match Timestamp::now().duration_since(then).as_secs().unsigned_abs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// A flag's value such as `90s`, `2h`, `1h30m` or `7d`.
+pub fn parse_duration(text: &str) -> Result<jiff::SignedDuration, String> {
+    let span = text.parse::<jiff::Span>().ok();
+    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .filter(|duration| duration.is_positive())
+        .ok_or_else(|| "use a length of time such as 90s, 2h or 7d".to_owned())
+}
+
+#[test]
+fn control_characters_stay_text() {
+    assert_eq!(printable("a\tb\n\u{1b}[2Jé"), "a\\tb\\n\\u{1b}[2Jé");
+}

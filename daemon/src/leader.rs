@@ -1,0 +1,164 @@
+//! Leadership by Lease. Every time is measured on this process's own monotonic clock, so skew does not matter.
+
+use crate::{
+    errors::{describe, found},
+    metrics,
+    process::Daemon,
+};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api,
+    api::{ObjectMeta, PostParams},
+};
+use prometheus_client::metrics::gauge::Gauge;
+use std::{sync::LazyLock, time::Duration};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+/// A rival takes over once the Lease has not changed for this long.
+const TAKE_OVER_AFTER: Duration = Duration::from_secs(20);
+/// A leader stops this long after it sent its last successful renewal, well before a rival may start.
+const STEP_DOWN_AFTER: Duration = Duration::from_secs(15);
+const RENEW_EVERY: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_secs(1);
+
+static LEADING: LazyLock<Gauge> = LazyLock::new(|| metrics::register("leader", "1 while this replica leads"));
+
+/// Runs `work` whenever this replica leads, and drops it when it no longer does. Returns when the daemon is stopping
+/// or `work` ends. `work` must own its tasks, so that dropping it stops every write.
+pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    if !daemon.options.leader_elect {
+        LEADING.set(1);
+        return daemon.stopping.run_until_cancelled(work()).await.unwrap_or(Ok(()));
+    }
+    let candidate = Candidate {
+        api: Api::namespaced(daemon.link.client(), &daemon.options.namespace),
+        name: lease,
+        // A pod's name lets a restarted container take its own Lease back without waiting.
+        identity: std::env::var("POD_NAME").unwrap_or_else(|_| format!("{lease}-{:016x}", fastrand::u64(..))),
+    };
+    let terms = async {
+        loop {
+            LEADING.set(0);
+            let (lease, since) = candidate.acquire().await;
+            LEADING.set(1);
+            tracing::info!(identity = candidate.identity, "leading");
+            tokio::select! {
+                // First, so that a process which was paused past its term does no more work.
+                biased;
+                () = candidate.hold(lease, since) => tracing::warn!("lost the Lease; standing by"),
+                result = work() => return result,
+            }
+        }
+    };
+    let result = daemon.stopping.run_until_cancelled(terms).await.unwrap_or(Ok(()));
+    // If this fails, the Lease runs out by itself.
+    let _ = timeout(Duration::from_secs(3), candidate.release()).await;
+    result
+}
+
+struct Candidate<'a> {
+    api: Api<Lease>,
+    name: &'a str,
+    identity: String,
+}
+
+impl Candidate<'_> {
+    async fn acquire(&self) -> (Lease, Instant) {
+        let mut seen = (None, Instant::now());
+        let mut logged = String::new();
+        loop {
+            let attempt = async {
+                let lease = found(self.api.get(self.name).await, self.name)?;
+                let sent = Instant::now();
+                if let Some(lease) = &lease {
+                    if seen.0 != lease.metadata.resource_version {
+                        seen = (lease.metadata.resource_version.clone(), sent);
+                    }
+                    if self.rival_holds(lease) && seen.1.elapsed() < TAKE_OVER_AFTER {
+                        return Ok(None);
+                    }
+                }
+                self.claim(lease).await.map(|lease| Some((lease, sent)))
+            };
+            match attempt.await.map_err(|error| describe(&error)) {
+                Ok(Some(won)) => return won,
+                Err(error) if error != logged => {
+                    tracing::warn!(lease = self.name, ?error, "cannot take the Lease");
+                    logged = error;
+                }
+                _ => {}
+            }
+            sleep(POLL_EVERY).await;
+        }
+    }
+
+    /// Renews until it cannot.
+    async fn hold(&self, mut lease: Lease, mut renewed: Instant) {
+        loop {
+            let renew = async {
+                tokio::time::sleep_until(renewed + RENEW_EVERY).await;
+                loop {
+                    let sent = Instant::now();
+                    if let Ok(lease) = self.claim(Some(lease.clone())).await {
+                        return Some((lease, sent));
+                    }
+                    sleep(POLL_EVERY).await;
+                    // The write may have landed although its answer was lost.
+                    match found(self.api.get(self.name).await, self.name) {
+                        Ok(Some(current)) if !self.rival_holds(&current) => lease = current,
+                        Ok(_) => return None,
+                        Err(_) => {}
+                    }
+                }
+            };
+            match timeout_at(renewed + STEP_DOWN_AFTER, renew).await {
+                Ok(Some(next)) => (lease, renewed) = next,
+                _ => return,
+            }
+        }
+    }
+
+    async fn claim(&self, lease: Option<Lease>) -> kube::Result<Lease> {
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: TAKE_OVER_AFTER.as_secs().try_into().ok(),
+            renew_time: Some(MicroTime(jiff::Timestamp::now())),
+            ..LeaseSpec::default()
+        });
+        let params = PostParams::default();
+        match lease {
+            Some(lease) => self.api.replace(self.name, &params, &Lease { spec, ..lease }).await,
+            None => {
+                let metadata = ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() };
+                self.api.create(&params, &Lease { metadata, spec }).await
+            }
+        }
+    }
+
+    async fn release(&self) -> kube::Result<()> {
+        let lease = self.api.get(self.name).await?;
+        if holder(&lease) == Some(&self.identity) {
+            self.api.replace(self.name, &PostParams::default(), &Lease { spec: None, ..lease }).await?;
+        }
+        Ok(())
+    }
+
+    fn rival_holds(&self, lease: &Lease) -> bool {
+        holder(lease).is_some_and(|holder| *holder != self.identity)
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+}
+
+/// Runs the parts of one term. Dropping the future stops them all.
+pub async fn until_one_fails(mut parts: tokio::task::JoinSet<anyhow::Result<()>>) -> anyhow::Result<()> {
+    while let Some(result) = parts.join_next().await {
+        result??;
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+pub(crate) async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
+    std::future::pending().await
+}
