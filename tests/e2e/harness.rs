@@ -1,0 +1,52 @@
+//! The other tests are only as good as the harness's faults and probes.
+
+use lanyard_tests::prelude::*;
+
+const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+
+#[tokio::test]
+async fn users_faults_and_wipes_are_real() -> Result<()> {
+    let plane = shared::bare().await?;
+
+    // A certificate carries any number of groups, and the audit log names its holder.
+    let mark = plane.audit_mark();
+    let alice = plane.user("alice", &["a", "b", "c"]).await?;
+    let me = alice.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &json!({})).await?;
+    assert_eq!(me["status"]["userInfo"]["groups"], json!(["a", "b", "c", "system:authenticated"]));
+    assert!(alice.kubectl(&["get", "pods"]).fails().await?.contains("Forbidden"));
+    assert_eq!(plane.writes(mark, "alice")?.len(), 1);
+    plane.kubectl(&["create", "clusterrolebinding", "alice", "--clusterrole=view", "--user=alice"]).await?;
+    plane.wait_can_i("alice", "list", "deployments.apps", "default", true).await?;
+
+    // Each fault reaches a client.
+    let relay = Relay::to(&plane).await?;
+    let file = plane.folder().join("relayed.conf");
+    std::fs::write(&file, std::fs::read_to_string(alice.kubeconfig())?.replace(plane.url(), &relay.url()))?;
+    let relayed = Session::open(&file).await?;
+    relayed.list(CONFIG_MAPS).await?;
+    relay.freeze();
+    assert!(tokio::time::timeout(Duration::from_millis(500), relayed.list(CONFIG_MAPS)).await.is_err());
+    relay.refuse();
+    assert!(std::net::TcpStream::connect(relay.address()).is_err());
+    relay.answer(404);
+    assert!(relayed.kubectl(&["get", "--raw", CONFIG_MAPS]).fails().await?.contains("NotFound"));
+    relay.truncate_lists();
+    let short = eventually("a list arrives", || relayed.get(CONFIG_MAPS)).await?;
+    assert!(short.as_str().is_some_and(|text| text.starts_with(r#"{"kind":"ConfigMapList""#)), "{short}");
+    assert_eq!(relayed.call("GET", "/api/v1/namespaces/default/secrets/a", None).await?.0, 403);
+    relay.pass();
+    eventually("the relay passes again", || relayed.list(CONFIG_MAPS)).await?;
+
+    let proxy = Proxy::start().await?;
+    plane.kubectl(&["config", "set-cluster", "member", "--proxy-url", &proxy.url()]).env("KUBECONFIG", &file).await?;
+    relayed.kubectl(&["get", "--raw", CONFIG_MAPS]).await?;
+    assert!(proxy.targets().contains(&relay.address()));
+
+    // A wiped plane is another cluster.
+    let held = plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [a.b/c]}}").await?;
+    let before = plane.get("/api/v1/namespaces/kube-system").await?;
+    plane.wipe().await?;
+    assert_eq!(plane.get_opt(&held).await?, None);
+    assert_ne!(plane.get("/api/v1/namespaces/kube-system").await?["metadata"]["uid"], before["metadata"]["uid"]);
+    plane.wait_can_i("alice", "list", "deployments.apps", "default", false).await
+}

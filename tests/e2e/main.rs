@@ -1,0 +1,17 @@
+//! End-to-end tests on real control planes. They are one program, so that they can share a fleet.
+
+mod access;
+mod charts;
+mod deliver;
+mod departure;
+mod doctor;
+mod fleet;
+mod gateway;
+mod harness;
+mod identity;
+mod install;
+mod join;
+mod karmada;
+mod permission;
+mod soak;
+mod work;

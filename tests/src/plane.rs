@@ -1,0 +1,340 @@
+//! A Kubernetes control plane: etcd, kube-apiserver and kube-controller-manager. It has no nodes, so no pod runs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use base64::prelude::*;
+use parking_lot::Mutex;
+use rcgen::PublicKeyData;
+use serde_json::{Value, json};
+
+use crate::etcd::Etcd;
+use crate::pki::{Authority, Credential};
+use crate::process::{self, Port, Process};
+use crate::tools::{self, Package};
+use crate::{Session, audit, eventually, unique};
+
+const API_FLAGS: &[&str] = &[
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    "--service-cluster-ip-range=10.96.0.0/16",
+    "--authorization-mode=RBAC",
+    "--enable-bootstrap-token-auth=true",
+    "--client-ca-file=ca.crt",
+    "--tls-cert-file=server.crt",
+    "--tls-private-key-file=server.key",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--service-account-key-file=sa.pub",
+    "--service-account-signing-key-file=sa.key",
+    "--requestheader-client-ca-file=front-ca.crt",
+    "--requestheader-allowed-names=front-proxy-client",
+    "--requestheader-username-headers=X-Remote-User",
+    "--requestheader-group-headers=X-Remote-Group",
+    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+    "--proxy-client-cert-file=front.crt",
+    "--proxy-client-key-file=front.key",
+    "--audit-policy-file=audit.yaml",
+    "--audit-log-path=audit.log",
+    "--profiling=false",
+];
+
+const CONTROLLER_FLAGS: &[&str] = &[
+    "--kubeconfig=admin.conf",
+    "--secure-port=0",
+    "--leader-elect=false",
+    "--controllers=namespace,garbagecollector,serviceaccount,serviceaccount-token,bootstrapsigner,tokencleaner,\
+     csrsigning,clusterrole-aggregation,root-ca-cert-publisher",
+    "--root-ca-file=ca.crt",
+    "--cluster-signing-cert-file=signer.crt",
+    "--cluster-signing-key-file=signer.key",
+    "--service-account-private-key-file=sa.key",
+    "--kube-api-qps=500",
+    "--kube-api-burst=500",
+];
+
+/// How to start a [`ControlPlane`].
+#[derive(Clone)]
+#[must_use]
+pub struct Plane {
+    name: String,
+    version: Package,
+    api_flags: Vec<String>,
+    controller_flags: Vec<String>,
+    own_etcd: bool,
+}
+
+impl Plane {
+    /// The name is that of its kubeconfig's context.
+    pub fn new(name: &str) -> Self {
+        let owned = |flags: &[&str]| flags.iter().map(ToString::to_string).collect();
+        let (api_flags, controller_flags) = (owned(API_FLAGS), owned(CONTROLLER_FLAGS));
+        Self { name: name.into(), version: tools::KUBERNETES, api_flags, controller_flags, own_etcd: false }
+    }
+
+    /// For example [`tools::KUBERNETES_1_25`].
+    pub fn version(mut self, version: Package) -> Self {
+        self.version = version;
+        self
+    }
+
+    /// Adds `--flag=value` to the API server, in place of an earlier value. `--flag` alone removes it.
+    pub fn api_flag(mut self, flag: &str) -> Self {
+        set_flag(&mut self.api_flags, flag);
+        self
+    }
+
+    /// Like [`Self::api_flag`]. `--cluster-signing-duration=10s` gives short certificates.
+    pub fn controller_flag(mut self, flag: &str) -> Self {
+        set_flag(&mut self.controller_flags, flag);
+        self
+    }
+
+    /// Leaves out one controller, such as `csrsigning`.
+    pub fn without_controller(mut self, name: &str) -> Self {
+        self.controller_flags.iter_mut().for_each(|flag| *flag = flag.replace(&format!(",{name}"), ""));
+        self
+    }
+
+    /// Like some managed services: no signer, no bootstrap tokens and no anonymous requests.
+    pub fn managed(self) -> Self {
+        let plane = self.api_flag("--enable-bootstrap-token-auth").api_flag("--anonymous-auth=false");
+        plane.without_controller("csrsigning").without_controller("bootstrapsigner").without_controller("tokencleaner")
+    }
+
+    pub fn own_etcd(mut self) -> Self {
+        self.own_etcd = true;
+        self
+    }
+
+    pub async fn start(self) -> Result<Arc<ControlPlane>> {
+        let etcd = async { if self.own_etcd { Etcd::start().await } else { Etcd::shared().await } };
+        let (bin, etcd) = tokio::try_join!(self.version.bin(), etcd)?;
+        let (folder, port, authority) = (process::folder(&self.name)?, Port::reserve()?, Authority::new("ca")?);
+        let (front, accounts) = (Authority::new("front-proxy-ca")?, rcgen::KeyPair::generate()?);
+        front.credential.write(&folder, "front-ca")?;
+        front.client("front-proxy-client", &[])?.write(&folder, "front")?;
+        fs::write(folder.join("sa.key"), accounts.serialize_pem())?;
+        fs::write(folder.join("sa.pub"), pem::encode(&pem::Pem::new("PUBLIC KEY", accounts.subject_public_key_info())))?;
+        fs::write(folder.join("audit.yaml"), audit::POLICY)?;
+        let files = Files { name: self.name.clone(), folder, url: format!("https://{}", port.address()) };
+        let admin = Session::open(&files.write_trust(&authority, &[&authority])?).await?;
+        let state = State { etcd, authority, api: None, controllers: None, pristine: BTreeSet::new() };
+        let plane = ControlPlane { options: self, files, bin, port, prefix: unique("/plane"), admin, state: state.into() };
+        plane.boot().await?;
+        Ok(Arc::new(plane))
+    }
+}
+
+fn set_flag(flags: &mut Vec<String>, flag: &str) {
+    flags.retain(|old| old.split('=').next() != flag.split('=').next());
+    flags.extend(flag.contains('=').then(|| flag.to_owned()));
+}
+
+/// A running control plane. It dereferences to the [`Session`] of `system:admin`, who is in `system:masters`.
+pub struct ControlPlane {
+    options: Plane,
+    files: Files,
+    bin: PathBuf,
+    port: Port,
+    prefix: String,
+    admin: Session,
+    state: Mutex<State>,
+}
+
+struct State {
+    api: Option<Process>,
+    controllers: Option<Process>,
+    etcd: Arc<Etcd>,
+    authority: Authority,
+    /// The keys of a cluster that nobody has used.
+    pristine: BTreeSet<String>,
+}
+
+impl Deref for ControlPlane {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.admin
+    }
+}
+
+impl ControlPlane {
+    /// `https://127.0.0.1:PORT`.
+    pub fn url(&self) -> &str {
+        &self.files.url
+    }
+
+    /// `127.0.0.1:PORT`.
+    pub fn address(&self) -> String {
+        self.port.address()
+    }
+
+    /// Holds the logs, `ca.crt`, and the pairs `server`, `signer`, `front` and `front-ca` (`.crt` and `.key`).
+    pub fn folder(&self) -> &Path {
+        &self.files.folder
+    }
+
+    pub fn etcd_url(&self) -> String {
+        self.state.lock().etcd.url.clone()
+    }
+
+    /// The authority that signs now.
+    pub fn authority(&self) -> Authority {
+        self.state.lock().authority.clone()
+    }
+
+    /// Every trusted authority, as PEM.
+    pub fn ca_bundle(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.folder().join("ca.crt"))?)
+    }
+
+    /// A session with a client certificate for any user.
+    pub async fn user(&self, name: &str, groups: &[&str]) -> Result<Session> {
+        self.session(certificate_user(&self.authority().client(name, groups)?)).await
+    }
+
+    /// A session for a kubeconfig's `user` entry: `{"token": ...}`, or `{}` for an anonymous one.
+    pub async fn session(&self, user: Value) -> Result<Session> {
+        Session::open(&self.files.write_kubeconfig(&unique("user"), user)?).await
+    }
+
+    pub async fn service_account_token(&self, namespace: &str, name: &str) -> Result<String> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let reply = self.create(&path, &json!({"spec": {"expirationSeconds": 30 * 86400}})).await?;
+        Ok(reply["status"]["token"].as_str().context("no token")?.to_owned())
+    }
+
+    /// Kills the API server.
+    pub fn stop_api(&self) {
+        self.state.lock().api = None;
+    }
+
+    /// Starts the API server, killing it first if it runs, and waits until it is ready.
+    pub async fn restart_api(&self) -> Result<()> {
+        self.stop_api();
+        let mut flags = vec![
+            format!("--secure-port={}", self.port.number()),
+            format!("--etcd-servers={}", self.etcd_url()),
+            format!("--etcd-prefix={}", self.prefix),
+        ];
+        if self.options.version == tools::KUBERNETES {
+            // Streaming lists need a newer etcd.
+            flags.push("--feature-gates=WatchList=false".into());
+        }
+        flags.extend(self.options.api_flags.iter().cloned());
+        self.state.lock().api = Some(self.spawn("kube-apiserver", &flags)?);
+        let ready = eventually("the API server is ready", || async {
+            if let Some(Err(ended)) = self.state.lock().api.as_mut().map(Process::ensure_running) {
+                return Ok(Err(ended));
+            }
+            self.get("/readyz").await.map(|_| Ok(()))
+        });
+        ready.await.with_context(|| process::tail(&self.folder().join("kube-apiserver.log")))?
+    }
+
+    /// One step of a CA rotation: restarts with `signer` behind the serving certificate and every new client
+    /// certificate, and with `trusted` as the CA bundle. The admin's session and clients keep working.
+    pub async fn set_authorities(&self, signer: &Authority, trusted: &[&Authority]) -> Result<()> {
+        self.stop_api();
+        self.files.write_trust(signer, trusted)?;
+        self.state.lock().authority = signer.clone();
+        self.admin.reload().await?;
+        self.restart_all().await
+    }
+
+    /// Loses all data: a fresh API server on a new etcd, with the same CA and address.
+    pub async fn replace_with_empty(&self) -> Result<()> {
+        self.stop_api();
+        let etcd = Etcd::start().await?;
+        self.state.lock().etcd = etcd;
+        self.boot().await
+    }
+
+    /// Makes this look like another, unused cluster, at a fraction of the cost of starting one: removes every object
+    /// made since the start, finalizers or not, and gives `kube-system` a new UID.
+    pub async fn wipe(&self) -> Result<()> {
+        let (etcd, pristine) = {
+            let state = self.state.lock();
+            (state.etcd.clone(), state.pristine.clone())
+        };
+        for key in etcd.keys(&self.prefix).await?.difference(&pristine) {
+            etcd.delete(key).await?;
+        }
+        etcd.delete(&format!("{}/namespaces/kube-system", self.prefix)).await?;
+        // The API server may put it back first.
+        self.call("POST", "/api/v1/namespaces", Some(&json!({"metadata": {"name": "kube-system"}}))).await?;
+        self.get("/api/v1/namespaces/kube-system").await.map(drop)
+    }
+
+    async fn boot(&self) -> Result<()> {
+        self.restart_all().await?;
+        // `view`, `edit` and `admin` are empty until the controller manager has filled them.
+        let filled = |role: &Value| role["rules"].to_string().contains("\"pods\"");
+        let ready = self.wait_for("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin", filled).await;
+        ready.with_context(|| process::tail(&self.folder().join("kube-controller-manager.log")))?;
+        self.wait_for("/api/v1/namespaces/default/configmaps/kube-root-ca.crt", |_| true).await?;
+        let etcd = self.state.lock().etcd.clone();
+        let pristine = etcd.keys(&self.prefix).await?;
+        self.state.lock().pristine = pristine;
+        Ok(())
+    }
+
+    async fn restart_all(&self) -> Result<()> {
+        self.state.lock().controllers = None;
+        self.restart_api().await?;
+        self.state.lock().controllers = Some(self.spawn("kube-controller-manager", &self.options.controller_flags)?);
+        Ok(())
+    }
+
+    fn spawn(&self, program: &str, flags: &[String]) -> Result<Process> {
+        let mut command = process::command(self.bin.join(program));
+        // Trades memory for CPU, which tests have less of.
+        command.args(flags).current_dir(self.folder()).env_clear().env("GOGC", "300");
+        Process::spawn(&mut command, &self.folder().join(format!("{program}.log")))
+    }
+}
+
+struct Files {
+    name: String,
+    folder: PathBuf,
+    url: String,
+}
+
+impl Files {
+    /// Writes all that depends on the authorities, and returns the admin's kubeconfig.
+    fn write_trust(&self, signer: &Authority, trusted: &[&Authority]) -> Result<PathBuf> {
+        fs::write(self.folder.join("ca.crt"), trusted.iter().map(|authority| authority.pem()).collect::<String>())?;
+        signer.credential.write(&self.folder, "signer")?;
+        signer.server(&["127.0.0.1", "localhost"])?.write(&self.folder, "server")?;
+        self.write_kubeconfig("admin", certificate_user(&signer.client("system:admin", &["system:masters"])?))
+    }
+
+    fn write_kubeconfig(&self, file: &str, user: Value) -> Result<PathBuf> {
+        let bundle = BASE64_STANDARD.encode(fs::read(self.folder.join("ca.crt"))?);
+        let path = self.folder.join(format!("{file}.conf"));
+        write_kubeconfig(&path, &self.name, json!({"server": self.url, "certificate-authority-data": bundle}), user)?;
+        Ok(path)
+    }
+}
+
+pub(crate) fn write_kubeconfig(path: &Path, name: &str, cluster: Value, user: Value) -> Result<()> {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    });
+    fs::write(path, config.to_string())?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o600))?)
+}
+
+fn certificate_user(credential: &Credential) -> Value {
+    let [certificate, key] = [&credential.certificate, &credential.key].map(|pem| BASE64_STANDARD.encode(pem));
+    json!({"client-certificate-data": certificate, "client-key-data": key})
+}
