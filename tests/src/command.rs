@@ -73,7 +73,8 @@ impl Run {
         if self.needs_programs {
             let rest = self.command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
             let programs = crate::tools::programs().await?.to_path_buf();
-            let path = std::env::join_paths([programs].into_iter().chain(rest.into_iter().flat_map(std::env::split_paths)));
+            let path =
+                std::env::join_paths([programs].into_iter().chain(rest.into_iter().flat_map(std::env::split_paths)));
             self.command.env("PATH", path?);
         }
         let line = self.line();

@@ -51,7 +51,8 @@ impl Daemon {
 
         let env = container.env.unwrap_or_default().into_iter().map(|var| resolve(var, namespace, &pod_name));
         let env: BTreeMap<_, _> = env.collect::<Result<_>>()?;
-        let expand = |word: String| env.iter().fold(word, |word, (name, value)| word.replace(&format!("$({name})"), value));
+        let expand =
+            |word: String| env.iter().fold(word, |word, (name, value)| word.replace(&format!("$({name})"), value));
         let mut words = container.command.into_iter().chain(container.args).flatten().map(expand);
         let command = PathBuf::from(words.next().context("no command")?);
         let program = match command.file_name().and_then(|name| name.to_str()).context("no program")? {
@@ -66,7 +67,18 @@ impl Daemon {
         args.push(format!("--metrics-bind-address={}", metrics.address()));
         args.push(format!("--health-probe-bind-address={}", probes.address()));
         let (program, log) = (tools::programs().await?.join(program), folder.join("log"));
-        Ok(Self { process: Mutex::default(), customized: false.into(), pod_name, program, args, env, log, metrics, probes, serving })
+        Ok(Self {
+            process: Mutex::default(),
+            customized: false.into(),
+            pod_name,
+            program,
+            args,
+            env,
+            log,
+            metrics,
+            probes,
+            serving,
+        })
     }
 
     /// Starts it, after a SIGKILL if it runs. `POD_NAME` stays the same, as for a restarted container.
@@ -172,13 +184,20 @@ impl Daemon {
     }
 
     pub async fn metrics(&self) -> Result<String> {
-        Ok(http().get(format!("http://{}/metrics", self.metrics.address())).send().await?.error_for_status()?.text().await?)
+        Ok(http()
+            .get(format!("http://{}/metrics", self.metrics.address()))
+            .send()
+            .await?
+            .error_for_status()?
+            .text()
+            .await?)
     }
 
     /// The sum of a metric's series that have all of `labels`, each written `name="value"`. Zero if there is none.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> Result<f64> {
         let text = self.metrics().await?;
-        let series = text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with([' ', '{']));
+        let series =
+            text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with([' ', '{']));
         let wanted = series.filter(|rest| labels.iter().all(|label| rest.contains(label)));
         wanted.map(|rest| Ok(rest.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
     }

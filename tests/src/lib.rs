@@ -103,7 +103,7 @@ fn root() -> PathBuf {
 /// Runs whatever outlives one test: each test has a runtime of its own, whose tasks and sockets end with it.
 pub fn runtime() -> &'static tokio::runtime::Runtime {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        lanyard_daemon::install_crypto();
         tokio::runtime::Runtime::new().expect("a tokio runtime")
     });
     &RUNTIME

@@ -70,7 +70,10 @@ impl Authority {
         let key = KeyPair::generate()?;
         let der = with_groups(params.signed_by(&key, &self.issuer)?.der());
         let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        Ok(Credential { certificate: pem::encode_config(&pem::Pem::new("CERTIFICATE", der), unix), key: key.serialize_pem() })
+        Ok(Credential {
+            certificate: pem::encode_config(&pem::Pem::new("CERTIFICATE", der), unix),
+            key: key.serialize_pem(),
+        })
     }
 }
 

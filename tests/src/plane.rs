@@ -120,12 +120,16 @@ impl Plane {
         front.credential.write(&folder, "front-ca")?;
         front.client("front-proxy-client", &[])?.write(&folder, "front")?;
         fs::write(folder.join("sa.key"), accounts.serialize_pem())?;
-        fs::write(folder.join("sa.pub"), pem::encode(&pem::Pem::new("PUBLIC KEY", accounts.subject_public_key_info())))?;
+        fs::write(
+            folder.join("sa.pub"),
+            pem::encode(&pem::Pem::new("PUBLIC KEY", accounts.subject_public_key_info())),
+        )?;
         fs::write(folder.join("audit.yaml"), audit::POLICY)?;
         let files = Files { name: self.name.clone(), folder, url: format!("https://{}", port.address()) };
         let admin = Session::open(&files.write_trust(&authority, &[&authority])?).await?;
         let state = State { etcd, authority, api: None, controllers: None, pristine: BTreeSet::new() };
-        let plane = ControlPlane { options: self, files, bin, port, prefix: unique("/plane"), admin, state: state.into() };
+        let plane =
+            ControlPlane { options: self, files, bin, port, prefix: unique("/plane"), admin, state: state.into() };
         plane.boot().await?;
         Ok(Arc::new(plane))
     }

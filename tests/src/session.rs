@@ -100,7 +100,8 @@ impl Session {
             anyhow::Ok((response.status().as_u16(), response.into_body().collect_bytes().await?))
         };
         let answer = tokio::time::timeout(Duration::from_secs(90), exchange).await;
-        let (code, bytes) = answer.unwrap_or_else(|late| Err(late.into())).with_context(|| format!("{method} {path}"))?;
+        let (code, bytes) =
+            answer.unwrap_or_else(|late| Err(late.into())).with_context(|| format!("{method} {path}"))?;
         Ok((code, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())))
     }
 
@@ -212,7 +213,14 @@ impl Session {
     }
 
     /// [`Self::can_i`] for a user in groups.
-    pub async fn can_i_as(&self, user: &str, groups: &[&str], verb: &str, resource: &str, namespace: &str) -> Result<bool> {
+    pub async fn can_i_as(
+        &self,
+        user: &str,
+        groups: &[&str],
+        verb: &str,
+        resource: &str,
+        namespace: &str,
+    ) -> Result<bool> {
         let (resource, name) = resource.split_once(' ').unwrap_or((resource, ""));
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
@@ -220,11 +228,19 @@ impl Session {
             "verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name,
             "namespace": namespace,
         }}});
-        Ok(self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?["status"]["allowed"] == true)
+        Ok(self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?["status"]["allowed"]
+            == true)
     }
 
     /// Waits until [`Self::can_i`] says `allowed`.
-    pub async fn wait_can_i(&self, user: &str, verb: &str, resource: &str, namespace: &str, allowed: bool) -> Result<()> {
+    pub async fn wait_can_i(
+        &self,
+        user: &str,
+        verb: &str,
+        resource: &str,
+        namespace: &str,
+        allowed: bool,
+    ) -> Result<()> {
         let may = if allowed { "may" } else { "may not" };
         eventually(&format!("{user} {may} {verb} {resource} in {namespace:?}"), || async {
             ensure!(self.can_i(user, verb, resource, namespace).await? == allowed, "the review says otherwise");

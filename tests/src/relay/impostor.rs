@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Full};
@@ -56,10 +56,14 @@ impl Impostor {
     fn tls(&self) -> Result<rustls::ServerConfig> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_file_iter(self.folder.join("ca.crt"))?.flatten());
-        let clients = rustls::server::WebPkiClientVerifier::builder(roots.into()).allow_unauthenticated().build()?;
+        let provider = rustls::crypto::CryptoProvider::get_default().context("no crypto provider")?;
+        let clients = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let clients = clients.allow_unauthenticated().build()?;
         let chain = vec![CertificateDer::from_pem_file(self.folder.join("server.crt"))?];
         let key = PrivateKeyDer::from_pem_file(self.folder.join("server.key"))?;
-        let mut config = rustls::ServerConfig::builder().with_client_cert_verifier(clients).with_single_cert(chain, key)?;
+        let builder =
+            rustls::ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_client_cert_verifier(clients).with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
@@ -77,7 +81,12 @@ fn impersonation(certificate: &[u8]) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-async fn respond(request: Request<Incoming>, lie: Lie, hub: kube::Client, lies: Arc<AtomicUsize>) -> Result<Response<Full<Bytes>>> {
+async fn respond(
+    request: Request<Incoming>,
+    lie: Lie,
+    hub: kube::Client,
+    lies: Arc<AtomicUsize>,
+) -> Result<Response<Full<Bytes>>> {
     let reply = |code: u16, body: Bytes| {
         Ok(Response::builder().status(code).header("content-type", "application/json").body(Full::new(body))?)
     };
@@ -85,7 +94,8 @@ async fn respond(request: Request<Incoming>, lie: Lie, hub: kube::Client, lies: 
         lies.fetch_add(1, Ordering::Relaxed);
         return reply(code, status(code)?.to_string().into());
     }
-    if request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true" || pair == "watch=1")) {
+    if request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true" || pair == "watch=1"))
+    {
         return reply(200, format!("{}\n", json!({"type": "ERROR", "object": status(410)?})).into());
     }
     let (mut head, body) = request.into_parts();

@@ -1,0 +1,75 @@
+# How agents prove who they are.
+#   certificate:    a client certificate that the hub's cluster signs.
+#   serviceAccount: a ServiceAccount each, for hubs that sign no certificates or take no bootstrap tokens, such as EKS.
+identity: certificate
+
+# What the ConfigMap kube-public/cluster-info says, if the hub has none yet. Both are optional.
+hub:
+  # The hub's API server as members reach it: https://HOST:PORT.
+  server: ""
+  # Its CA bundle, as base64 of PEM.
+  caBundle: ""
+
+# kubectl to members through the hub.
+gateway:
+  enabled: true
+  # While no replica runs, the hub cannot finish deleting any namespace.
+  replicas: 2
+  # RBAC subjects that may reach every member through the gateway, where each member's RBAC then decides.
+  # For example [{kind: Group, name: sre}].
+  proxySubjects: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
+image:
+  # Build it from the Dockerfile, and push it where your clusters can pull it.
+  repository: lanyard
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., to pin the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# For example [{name: my-registry}].
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 1
+
+# There is no memory limit: use follows the number of objects that Lanyard manages.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+
+log:
+  # error, warn, info, debug or trace, or a filter such as info,lanyard_hub_shim=debug.
+  level: info
+  # text or json.
+  format: text
+
+# These need the Prometheus Operator's CRDs. Without them, scrape the pods' port "metrics".
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Labels by which your Prometheus selects both.
+  labels: {}
+
+# Meets the "restricted" Pod Security Standard. On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+extraArgs: []
+extraEnv: []
