@@ -1,3 +1,200 @@
-pub async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
-    std::future::pending().await
+//! The heartbeat, and the Cluster's status. While nothing changes, only the Lease is written.
+
+mod heartbeat;
+mod member;
+
+pub use heartbeat::Heartbeat;
+pub use member::{MemberHealth, MemberProbe};
+
+use crate::{Context, Profile, Report};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+    runtime::watcher,
+};
+use lanyard_api::{
+    cluster::{Cluster, ClusterStatus, HEARTBEAT_EVERY, RENEWAL_OVERDUE, TUNNEL_OPEN},
+    conditions,
+};
+use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::code, mirror::Version};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::time::{Instant, sleep};
+
+/// A new leader gets this long to open its tunnel before it reports it closed, so that a restart writes nothing.
+const TUNNEL_GRACE: Duration = Duration::from_secs(5);
+
+struct Reporter {
+    context: Arc<Context>,
+    api: Api<Cluster>,
+    cluster: Mirror<Cluster>,
+    health: Mutex<Option<MemberHealth>>,
+    beating: AtomicBool,
+    started: Instant,
+}
+
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    context.hub.ready().await;
+    let key = ObjectKey::cluster_scoped(context.cluster().as_str());
+    let queue = Queue::new(Duration::from_secs(8));
+    let look_again = || queue.add(key.clone());
+    let reporter = Reporter {
+        context: context.clone(),
+        api: Api::all(context.hub.client()),
+        cluster: Mirror::default(),
+        health: Mutex::default(),
+        beating: AtomicBool::new(false),
+        started: Instant::now(),
+    };
+    let heartbeat = Heartbeat::new(context.hub.clone(), context.cluster().clone()).run(|accepted| {
+        reporter.beating.store(accepted, Ordering::Relaxed);
+        look_again();
+    });
+    let probe = async {
+        let (mut probe, member) = (MemberProbe::default(), context.member.client());
+        loop {
+            let health = probe.check(&member).await;
+            *reporter.health.lock() = Some(health);
+            look_again();
+            sleep(HEARTBEAT_EVERY).await;
+        }
+    };
+    let reports = async {
+        let mut report = context.report.subscribe();
+        while report.changed().await.is_ok() {
+            look_again();
+        }
+    };
+    let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", context.cluster()));
+    tokio::select! {
+        never = heartbeat => never,
+        never = probe => never,
+        () = reports => Ok(()),
+        never = reporter.cluster.follow(reporter.api.clone(), only_ours, |cluster| cluster, |_, _, _| look_again()) => never,
+        never = queue.run("cluster status", 1, |key| reporter.send(key)) => never,
+    }
+}
+
+impl Reporter {
+    async fn send(&self, key: ObjectKey) -> anyhow::Result<Next> {
+        let health = self.health.lock().clone();
+        // Without a heartbeat to back it, Ready would swing between our True and the hub's Unknown.
+        let beating = self.beating.load(Ordering::Relaxed);
+        let (Some(cluster), Some(health), true) = (self.cluster.get(&key), health, beating) else {
+            return Ok(Next::Done);
+        };
+        let stored = cluster.status.clone().unwrap_or_default();
+        let mut report = self.context.report.borrow().clone();
+        let mut next = Next::Done;
+        if let Some(left) = TUNNEL_GRACE.checked_sub(self.started.elapsed())
+            && report.tunnel_open != Some(true)
+            && conditions::is_true(&stored.conditions, TUNNEL_OPEN)
+        {
+            (report.tunnel_open, next) = (Some(true), Next::After(left));
+        }
+        let status = wanted(stored.clone(), &health, &report, self.context.options.profile);
+        if status == stored {
+            return Ok(next);
+        }
+        let patch = json!({
+            "metadata": {"resourceVersion": cluster.metadata.resource_version},
+            "status": {
+                "kubernetesVersion": status.kubernetes_version,
+                "conditions": status.conditions,
+                "agent": status.agent,
+                "orphans": status.orphans,
+            },
+        });
+        match self.api.patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Ok(written) => self.cluster.record(key, Version::of(&written.metadata), written),
+            Err(error) if code(&error) == Some(409) => return Ok(Next::Retry),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(next)
+    }
+}
+
+/// What the agent does not know yet keeps its stored value.
+fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, profile: Profile) -> ClusterStatus {
+    health.write_to(&mut status);
+    let agent = status.agent.get_or_insert_default();
+    agent.version = env!("CARGO_PKG_VERSION").to_owned();
+    agent.profile = match profile {
+        Profile::Full => "full",
+        Profile::Grants => "grants",
+    }
+    .to_owned();
+    if let Some(credential) = &report.credential {
+        // The API server keeps whole seconds.
+        agent.credential_expires_at = Timestamp::from_second(credential.expires_at.as_second()).ok().map(Time);
+        let (overdue, reason, message) = match &credential.overdue {
+            Some(why) => (true, "RenewalFailing", why.as_str()),
+            None => (false, "OnSchedule", "the agent renews its credential by itself"),
+        };
+        conditions::set(&mut status.conditions, RENEWAL_OVERDUE, overdue, reason, message, None);
+    }
+    let mut tunnel =
+        |open, reason, text| conditions::set(&mut status.conditions, TUNNEL_OPEN, open, reason, text, None);
+    match report.tunnel_open {
+        Some(true) => tunnel(true, "Connected", "the gateway reaches this member"),
+        Some(false) => tunnel(false, "Disconnected", "the agent has no tunnel to the gateway; its log says why"),
+        None => conditions::remove(&mut status.conditions, TUNNEL_OPEN),
+    }
+    if let Some(orphans) = &report.orphans {
+        status.orphans = Some(orphans.clone()).filter(|orphans| orphans.count > 0);
+    }
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::context::CredentialReport;
+    use lanyard_api::{
+        cluster::{Orphans, READY},
+        conditions::Truth,
+    };
+
+    fn healthy() -> MemberHealth {
+        MemberHealth::Ready { version: "v1.30.0".into() }
+    }
+
+    fn full_report() -> Report {
+        let expires_at = "2030-01-01T00:00:00.5Z".parse().unwrap();
+        Report {
+            credential: Some(CredentialReport { expires_at, overdue: Some("the hub signs nothing".into()) }),
+            tunnel_open: Some(true),
+            orphans: Some(Orphans { count: 3, items: Vec::new() }),
+        }
+    }
+
+    #[test]
+    fn a_status_read_back_from_the_hub_needs_no_second_write() {
+        let first = wanted(ClusterStatus::default(), &healthy(), &full_report(), Profile::Full);
+        assert!([READY, RENEWAL_OVERDUE, TUNNEL_OPEN].iter().all(|name| conditions::is_true(&first.conditions, name)));
+        let stored: ClusterStatus = serde_json::from_value(json!(first)).unwrap();
+        assert_eq!(wanted(stored.clone(), &healthy(), &full_report(), Profile::Full), stored);
+        let just_started = Report { tunnel_open: Some(true), ..Report::default() };
+        assert_eq!(wanted(stored.clone(), &healthy(), &just_started, Profile::Full), stored);
+    }
+
+    #[test]
+    fn ready_comes_back_and_other_writers_conditions_stay() {
+        let mut stored = wanted(ClusterStatus::default(), &healthy(), &full_report(), Profile::Full);
+        conditions::set(&mut stored.conditions, READY, Truth::Unknown, "ClusterStatusUnknown", "", None);
+        conditions::set(&mut stored.conditions, "Audited", true, "Yes", "", None);
+        let report = Report { orphans: Some(Orphans::default()), ..Report::default() };
+        let status = wanted(stored, &healthy(), &report, Profile::Grants);
+        assert!(conditions::is_true(&status.conditions, READY) && conditions::is_true(&status.conditions, "Audited"));
+        assert_eq!((conditions::find(&status.conditions, TUNNEL_OPEN), &status.orphans), (None, &None));
+    }
 }

@@ -25,6 +25,18 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.agent.version
+      name: Agent
+      priority: 1
+      type: string
+    - jsonPath: .status.agent.profile
+      name: Profile
+      priority: 1
+      type: string
+    - jsonPath: .status.agent.credentialExpiresAt
+      name: Credential-Expires
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -38,16 +50,142 @@ spec:
           spec:
             description: How the cluster is attached to the hub.
             properties:
+              apiEndpoint:
+                description: >-
+                  The address of the member's API server, for your records. The hub never calls
+                  it.
+                nullable: true
+                type: string
               id:
                 description: The UID of the member's kube-system namespace.
                 nullable: true
                 type: string
+              impersonatorSecretRef:
+                description: "Read only by Karmada: the Secret with which it impersonates users on the member."
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  namespace:
+                    description: The Secret's namespace on the hub.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              insecureSkipTLSVerification:
+                description: "Read only by Karmada: whether it calls apiEndpoint without checking the certificate."
+                nullable: true
+                type: boolean
+              provider:
+                description: Who hosts the member, for your records. Selectors match labels only.
+                nullable: true
+                type: string
+              proxyHeader:
+                additionalProperties:
+                  type: string
+                description: "Read only by Karmada: headers for that proxy."
+                type: object
+              proxyURL:
+                description: "Read only by Karmada: the proxy through which it calls apiEndpoint."
+                nullable: true
+                type: string
+              region:
+                description: The member's region, for your records.
+                nullable: true
+                type: string
+              resourceModels:
+                description: "Read only by Karmada: size classes for the member's nodes."
+                items:
+                  properties:
+                    grade:
+                      description: The number of this class; a higher one has larger nodes.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    ranges:
+                      description: How much a node of this class has free.
+                      items:
+                        properties:
+                          max:
+                            description: The upper bound, not included.
+                            x-kubernetes-int-or-string: true
+                          min:
+                            description: The lower bound, included.
+                            x-kubernetes-int-or-string: true
+                          name:
+                            description: A resource, such as cpu.
+                            type: string
+                        required:
+                        - max
+                        - min
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - grade
+                  - ranges
+                  type: object
+                type: array
+              secretRef:
+                description: "Read only by Karmada: the Secret with which it calls the member."
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  namespace:
+                    description: The Secret's namespace on the hub.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               syncMode:
                 description: Who opens the connection. Lanyard's members always pull.
                 enum:
                 - Pull
                 - Push
                 type: string
+              taints:
+                description: Read only by Karmada's scheduler.
+                items:
+                  description: >-
+                    The node this Taint is attached to has the "effect" on any pod that does not
+                    tolerate the Taint.
+                  properties:
+                    effect:
+                      description: >-
+                        Required. The effect of the taint on pods that do not tolerate the taint. Valid
+                        effects are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: Required. The taint key to be applied to a node.
+                      type: string
+                    timeAdded:
+                      description: >-
+                        TimeAdded represents the time at which the taint was added. It is only written
+                        for NoExecute taints.
+                      format: date-time
+                      type: string
+                    value:
+                      description: The taint value corresponding to the taint key.
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                type: array
+              zone:
+                description: The older form of zones.
+                nullable: true
+                type: string
+              zones:
+                description: The member's zones, for your records.
+                items:
+                  type: string
+                type: array
             required:
             - syncMode
             type: object
@@ -55,10 +193,54 @@ spec:
             description: What the agent last reported.
             nullable: true
             properties:
+              agent:
+                description: The agent that wrote this status.
+                nullable: true
+                properties:
+                  credentialExpiresAt:
+                    description: When the agent's hub credential stops working unless it is renewed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  profile:
+                    default: ""
+                    description: "What the member lets the hub do: full, or grants."
+                    type: string
+                  version:
+                    default: ""
+                    description: The agent's release.
+                    type: string
+                type: object
+              apiEnablements:
+                description: The kinds that the member serves. Reported only to a Karmada hub.
+                items:
+                  properties:
+                    groupVersion:
+                      description: An API group and version, such as apps/v1.
+                      type: string
+                    resources:
+                      description: What it serves, without subresources.
+                      items:
+                        properties:
+                          kind:
+                            description: The kind of its objects.
+                            type: string
+                          name:
+                            description: The plural name in URLs.
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - groupVersion
+                  type: object
+                type: array
               conditions:
-                description: >-
-                  Ready is True while the agent reports a healthy member, and Unknown after 40 s
-                  of silence.
+                description: |-
+                  Ready is True while the agent reports a healthy member, and Unknown after 40 s of silence. RenewalOverdue is
+                  True while the agent fails to renew its credential. TunnelOpen says whether the gateway reaches the member.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -109,6 +291,21 @@ spec:
                 description: The version of the member's API server.
                 nullable: true
                 type: string
+              nodeSummary:
+                description: How many nodes the member has. Reported only to a Karmada hub.
+                nullable: true
+                properties:
+                  readyNum:
+                    default: 0
+                    description: Those that are Ready.
+                    format: int32
+                    type: integer
+                  totalNum:
+                    default: 0
+                    description: All nodes.
+                    format: int32
+                    type: integer
+                type: object
               orphans:
                 description: Objects that Lanyard applied and that no Work wants any more.
                 nullable: true
@@ -163,6 +360,163 @@ spec:
                 required:
                 - count
                 - items
+                type: object
+              remedyActions:
+                description: Written only by Karmada.
+                items:
+                  type: string
+                type: array
+              resourceSummary:
+                description: The member's capacity and its use. Reported only to a Karmada hub.
+                nullable: true
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: What all nodes together offer to pods.
+                    type: object
+                  allocatableModelings:
+                    description: How many nodes fall in each class of spec.resourceModels.
+                    items:
+                      properties:
+                        count:
+                          description: Its nodes.
+                          format: int64
+                          type: integer
+                        grade:
+                          description: The class.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - count
+                      - grade
+                      type: object
+                    type: array
+                  allocated:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: What unfinished pods on nodes ask for.
+                    type: object
+                  allocating:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: What pods that wait for a node ask for.
+                    type: object
                 type: object
             type: object
         required:
