@@ -1,8 +1,10 @@
 //! The agent in each member. Its modules follow the data: identity, then what is pulled, applied and reported.
 
+mod apply;
 mod context;
 pub mod identity;
 mod karmada;
+mod ledger;
 mod options;
 mod permission;
 mod relay;

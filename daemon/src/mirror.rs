@@ -120,9 +120,14 @@ impl<V> Mirror<V> {
     }
 
     /// Stores what a call just returned, so that its caller does not act on the older copy before the watch catches
-    /// up. The watch then skips that version, so `changed` is not called for it.
+    /// up. The watch then skips that version and all before it, so `changed` is not called for them: the caller must act
+    /// on anything else that the answer shows to have changed.
     pub fn record(&self, key: ObjectKey, version: Version, value: V) {
-        self.advance(&key, version, Some(Arc::new(value)));
+        self.record_shared(key, version, Arc::new(value));
+    }
+
+    pub fn record_shared(&self, key: ObjectKey, version: Version, value: Arc<V>) {
+        self.advance(&key, version, Some(value));
     }
 
     /// Lists and watches until dropped. `changed` gets the key, the old value and the new one, after the mirror has

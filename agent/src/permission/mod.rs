@@ -1,3 +1,229 @@
-pub async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
-    std::future::pending().await
+//! ClusterPermissions: pull them, keep their roles and bindings on the member, and report. Access fails safe by going.
+//!
+//! Two queues keep the sides apart: `enforce` calls only the member, and `report` only the hub.
+
+mod enforce;
+mod outcome;
+mod plan;
+mod rules;
+mod surroundings;
+
+use crate::{
+    Context,
+    apply::{Engine, Owner},
+    ledger::{Digest, Entry, Ledger},
+};
+use kube::{Api, api::ObjectMeta, runtime::watcher};
+use lanyard_api::{
+    markers::AGENT_FINALIZER,
+    permission::{ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus},
+    raw::Raw,
+};
+use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::found, mirror::Version, write};
+use outcome::Outcome;
+use parking_lot::Mutex;
+use rules::Grants;
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+use surroundings::Surroundings;
+
+/// High, so that a revocation finds a free slot; the engine bounds the calls.
+const PERMISSIONS_AT_ONCE: usize = 256;
+const REPORTS_AT_ONCE: usize = 8;
+const RETRY_CAP: Duration = Duration::from_secs(8);
+
+/// A ClusterPermission as the hub has it.
+struct Pulled {
+    owner: Owner,
+    meta: ObjectMeta,
+    is_deleted: bool,
+    spec: Result<Arc<ClusterPermissionSpec>, String>,
+    status: ClusterPermissionStatus,
+}
+
+/// The last valid version of a ClusterPermission, kept in the ledger. This type is a stored format.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Remembered {
+    owner: Owner,
+    spec: Arc<ClusterPermissionSpec>,
+}
+
+struct Permissions {
+    context: Arc<Context>,
+    api: Api<Raw<ClusterPermission>>,
+    on_hub: Mirror<Pulled>,
+    memory: Ledger<Remembered>,
+    engine: Engine<Grants>,
+    around: Surroundings,
+    /// Names that a live read has just found to be gone from the hub.
+    missing: Mutex<HashSet<String>>,
+    outcomes: Mutex<HashMap<String, Arc<Outcome>>>,
+    to_enforce: Queue<String>,
+    to_report: Queue<String>,
+}
+
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let to_enforce = Queue::new(RETRY_CAP);
+    let (memory, engine) = tokio::join!(
+        Ledger::open(context.member.client(), context.namespace(), "permission"),
+        Engine::open(&context, Grants, to_enforce.clone()),
+    );
+    let this = &Permissions {
+        api: Api::namespaced(context.hub.client(), &context.cluster().namespace()),
+        context,
+        on_hub: Mirror::default(),
+        memory,
+        engine,
+        around: Surroundings::default(),
+        missing: Mutex::default(),
+        outcomes: Mutex::default(),
+        to_enforce,
+        to_report: Queue::new(RETRY_CAP),
+    };
+    let enforce_all = || this.remembered_names().for_each(|name| this.to_enforce.add(name));
+    enforce_all();
+    this.engine.claims.owners().into_iter().for_each(|name| this.to_enforce.add(name));
+
+    let pull = async {
+        this.context.hub.ready().await;
+        let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
+            let version = |pulled: &Pulled| (pulled.owner.clone(), pulled.is_deleted, pulled.spec.clone());
+            if old.map(version) != new.map(version) {
+                this.to_enforce.add(key.name.clone());
+            }
+            this.to_report.add(key.name.clone());
+        };
+        this.on_hub.follow(this.api.clone(), watcher::Config::default().page_size(50), Pulled::from, changed).await
+    };
+    let find_missing = async {
+        this.on_hub.synced().await;
+        this.remembered_names().for_each(|name| this.to_report.add(name));
+        std::future::pending().await
+    };
+    let member = this.context.member.client();
+    let enforce = |name: String| async move { this.enforce(&name).await };
+    let report = |name: String| async move { this.report(&name).await };
+    tokio::select! {
+        never = pull => never,
+        never = find_missing => never,
+        never = this.engine.run() => never,
+        never = this.around.follow(&member, enforce_all) => never,
+        never = this.to_enforce.run("ClusterPermission", PERMISSIONS_AT_ONCE, enforce) => never,
+        never = this.to_report.run("ClusterPermission status", REPORTS_AT_ONCE, report) => never,
+    }
+}
+
+impl Permissions {
+    fn key(&self, name: &str) -> ObjectKey {
+        ObjectKey::new(&self.context.cluster().namespace(), name)
+    }
+
+    fn pulled(&self, name: &str) -> Option<Arc<Pulled>> {
+        self.on_hub.get(&self.key(name))
+    }
+
+    fn remembered_names(&self) -> impl Iterator<Item = String> {
+        self.memory.all().into_iter().map(|permission| permission.owner.name.clone())
+    }
+
+    fn conclude(&self, name: &str, outcome: Option<Outcome>) {
+        match outcome {
+            Some(outcome) => self.outcomes.lock().insert(name.to_owned(), Arc::new(outcome)),
+            None => self.outcomes.lock().remove(name),
+        };
+        self.to_report.add(name.to_owned());
+    }
+
+    async fn report(&self, name: &str) -> anyhow::Result<Next> {
+        let Some(pulled) = self.pulled(name) else { return self.confirm_missing(name).await };
+        let outcome = self.outcomes.lock().get(name).cloned();
+        let Some(outcome) = outcome.filter(|outcome| outcome.owner == pulled.owner) else { return Ok(Next::Done) };
+
+        let mut finalizers = pulled.meta.finalizers.clone().unwrap_or_default();
+        let is_held = finalizers.iter().any(|finalizer| finalizer == AGENT_FINALIZER);
+        if outcome.is_cleared() && is_held {
+            finalizers.retain(|finalizer| finalizer != AGENT_FINALIZER);
+            write::finalizers(&self.api, &pulled.meta, &finalizers).await?;
+            return Ok(Next::Done);
+        }
+        if !pulled.is_deleted && !is_held {
+            finalizers.push(AGENT_FINALIZER.to_owned());
+            write::finalizers(&self.api, &pulled.meta, &finalizers).await?;
+        }
+        let status = outcome.status(&pulled.status);
+        if status != pulled.status
+            && let Some(written) = write::status(&self.api, &pulled.meta, &status).await?
+        {
+            let (version, written) = (Version::of(&written.metadata), Pulled::from(written));
+            let is_news = written.owner != pulled.owner;
+            self.on_hub.record(self.key(name), version, written);
+            // The watch will now skip every earlier version, so an edit that this answer shows is acted on here.
+            if is_news {
+                self.to_enforce.add(name.to_owned());
+            }
+        }
+        Ok(Next::Done)
+    }
+
+    /// A list that lacks a permission is not enough to revoke it: only the hub's own "not found" is.
+    async fn confirm_missing(&self, name: &str) -> anyhow::Result<Next> {
+        if !self.on_hub.is_synced() || self.memory.get(Remembered::key_of(name)).is_none() {
+            return Ok(Next::Done);
+        }
+        if found(self.api.get_metadata(name).await, name)?.is_some() {
+            return Ok(Next::Retry);
+        }
+        self.missing.lock().insert(name.to_owned());
+        self.to_enforce.add(name.to_owned());
+        Ok(Next::Done)
+    }
+}
+
+impl From<Raw<ClusterPermission>> for Pulled {
+    fn from(raw: Raw<ClusterPermission>) -> Self {
+        let spec = raw.strict_spec().map_err(|error| error.to_string());
+        let spec = spec.and_then(|spec| plan::check(&spec).map(|()| Arc::new(spec)));
+        let status = raw.status();
+        let ObjectMeta { name, uid, generation, resource_version, finalizers, deletion_timestamp, .. } = raw.metadata;
+        Self {
+            owner: Owner {
+                name: name.clone().unwrap_or_default(),
+                uid: uid.clone().unwrap_or_default(),
+                generation: generation.unwrap_or_default(),
+            },
+            meta: ObjectMeta { name, uid, resource_version, finalizers, ..ObjectMeta::default() },
+            is_deleted: deletion_timestamp.is_some(),
+            spec,
+            status,
+        }
+    }
+}
+
+impl Remembered {
+    fn key_of(name: &str) -> Digest {
+        Digest::of([name])
+    }
+}
+
+impl Entry for Remembered {
+    const PER_PAGE: usize = 1;
+
+    fn key(&self) -> Digest {
+        Self::key_of(&self.owner.name)
+    }
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let binding = serde_json::json!({"subject": {"kind": "User", "name": "a"}, "expiresAt": "2026-01-01T00:00:00Z"});
+    let stored = serde_json::json!({
+        "owner": {"name": "p", "uid": "u", "generation": 2},
+        "spec": {"clusterRoleBindings": [binding], "validate": true},
+    });
+    let remembered: Remembered = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(remembered).unwrap(), stored);
 }

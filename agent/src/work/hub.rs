@@ -13,6 +13,11 @@ use lanyard_daemon::write;
 use serde_json::Value;
 
 pub trait WorkHub: Send + Sync + 'static {
+    /// The finalizer to put on a Work that came without one.
+    fn finalizer(&self) -> &'static str {
+        lanyard_api::markers::AGENT_FINALIZER
+    }
+
     /// Replaces the finalizers of exactly this version of a Work. A Work that is gone is no error.
     fn set_finalizers(
         &self,
@@ -24,8 +29,9 @@ pub trait WorkHub: Send + Sync + 'static {
     /// Whether Works are going because their CRD is, by a live call. An error when that cannot be told.
     fn crd_is_going(&self, context: &Context) -> impl Future<Output = anyhow::Result<bool>> + Send;
 
-    /// Whether an object that is not in the ledger was made for this hub by an earlier agent, and so may be taken over.
-    fn inherits(&self, _live: &Value) -> bool {
+    /// Whether the hub's own controllers wrote this object or manifest. Such an object is taken over from an earlier
+    /// agent, and is deleted with its Work whatever its kind.
+    fn inherits(&self, _object: &Value) -> bool {
         false
     }
 
@@ -44,6 +50,11 @@ pub trait WorkHub: Send + Sync + 'static {
 
     /// Adds the hub's own remarks to a Work's status, given the kinds in the Work.
     fn remark(&self, _kinds: &[GroupVersionKind], _generation: Option<i64>, _status: &mut WorkStatus) {}
+
+    /// Resolves when [`WorkHub::remark`] may have something else to say.
+    fn remarks_changed(&self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
 }
 
 pub struct LanyardHub;

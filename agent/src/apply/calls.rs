@@ -1,0 +1,89 @@
+//! The calls that the engine makes on one object. Each write says which object it means, so none can hit another.
+
+use super::{Kind, Live, ObjectId, object::set};
+use http::{Method, header::CONTENT_TYPE};
+use kube::{Client, Resource};
+use lanyard_daemon::errors::{code, found};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+const JSON: &str = "application/json";
+/// No object has this resourceVersion. An apply that names it creates a missing object, and conflicts with any other.
+const BEFORE_ALL: &str = "1";
+
+pub struct Target<'a> {
+    pub client: &'a Client,
+    pub manager: &'static str,
+    pub kind: &'a Kind,
+    pub id: &'a ObjectId,
+}
+
+impl Target<'_> {
+    pub async fn get(&self) -> kube::Result<Option<Live>> {
+        found(self.send(Method::GET, self.path(), JSON, None).await, &self.id.name)
+    }
+
+    /// `None` if an object of that name exists.
+    pub async fn create(&self, mut manifest: Value) -> kube::Result<Option<Live>> {
+        set(&mut manifest, &["metadata", "resourceVersion"], BEFORE_ALL);
+        match self.apply(&manifest).await {
+            Err(error) if code(&error) == Some(409) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn update(&self, mut manifest: Value, live: &Live) -> kube::Result<Live> {
+        set(&mut manifest, &["metadata", "uid"], live.uid());
+        self.apply(&manifest).await
+    }
+
+    /// Whether the member would accept the manifest if its name were free.
+    pub async fn check_creatable(&self, manifest: &Value) -> kube::Result<()> {
+        let path = format!("{}?dryRun=All&fieldValidation=Strict", self.collection());
+        match self.send(Method::POST, path, JSON, Some(manifest)).await {
+            Err(error) if code(&error) != Some(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn merge(&self, mut patch: Value, uid: &str) -> kube::Result<Option<Live>> {
+        set(&mut patch, &["metadata", "uid"], uid);
+        let path = format!("{}?fieldManager={}", self.path(), self.manager);
+        found(self.send(Method::PATCH, path, "application/merge-patch+json", Some(&patch)).await, &self.id.name)
+    }
+
+    /// Returns the object if finalizers hold it, and `None` if the one with this UID is gone.
+    pub async fn delete(&self, uid: &str) -> kube::Result<Option<Live>> {
+        let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background"});
+        let left = match self.send(Method::DELETE, self.path(), JSON, Some(&options)).await {
+            // An admission webhook may answer 409 too, so look before taking it for "another object has the name".
+            Err(error) if code(&error) == Some(409) => match self.get().await? {
+                Some(live) if live.uid() == uid => return Err(error),
+                _ => None,
+            },
+            result => found(result, &self.id.name)?,
+        };
+        Ok(left.filter(Live::is_terminating))
+    }
+
+    async fn apply(&self, manifest: &Value) -> kube::Result<Live> {
+        let path = format!("{}?fieldManager={}&force=true", self.path(), self.manager);
+        self.send(Method::PATCH, path, "application/apply-patch+yaml", Some(manifest)).await
+    }
+
+    fn collection(&self) -> String {
+        let namespace = utf8_percent_encode(&self.id.namespace, PATH_SEGMENT).to_string();
+        Live::url_path(&self.kind.resource, self.kind.namespaced.then_some(&namespace))
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection(), utf8_percent_encode(&self.id.name, PATH_SEGMENT))
+    }
+
+    async fn send(&self, method: Method, path: String, content_type: &str, body: Option<&Value>) -> kube::Result<Live> {
+        let body = body.map(serde_json::to_vec).transpose().map_err(kube::Error::SerdeError)?.unwrap_or_default();
+        let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type).body(body);
+        self.client.request(request.map_err(kube::Error::HttpError)?).await
+    }
+}

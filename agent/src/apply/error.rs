@@ -1,0 +1,33 @@
+//! Why one object is not as it should be.
+
+use lanyard_daemon::errors::describe;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    #[error("the member does not serve {kind} in {api_version}: install its CRD, or correct apiVersion and kind")]
+    KindNotServed { kind: String, api_version: String },
+    #[error("the member's API {api_version} is not available: {cause}")]
+    Discovery { api_version: String, cause: String },
+    #[error("an object of this name exists that Lanyard did not create: {0}")]
+    Foreign(&'static str),
+    #[error("{0} lists this object differently: make the two agree, or remove it from one")]
+    Shared(String),
+    #[error("it is being deleted on the member, and will be made anew once it is gone")]
+    Terminating,
+    #[error("something on the member keeps changing it back: remove the contested fields from the manifest")]
+    Contested,
+    #[error("it changed while it was being applied")]
+    Raced,
+    #[error("cannot write the ledger: {}", describe(.0))]
+    Ledger(kube::Error),
+    #[error("its earlier version could not be removed: {}", describe(.0))]
+    NotRevoked(kube::Error),
+    #[error("{}", describe(.0))]
+    Api(kube::Error),
+}
+
+impl From<kube::Error> for ApplyError {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(error)
+    }
+}

@@ -1,0 +1,102 @@
+//! What the ledger says about one object. These types are a stored format.
+
+use super::ObjectId;
+use crate::ledger::{Digest, Entry};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use lanyard_api::cluster::OrphanReason;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: ObjectId,
+    /// The API version that it is applied through.
+    pub version: String,
+    /// Absent until the object is known to exist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<Claim>,
+    /// Present exactly when there are no claims.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphaned: Option<Box<Orphaned>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub uid: String,
+    pub manifest: Digest,
+    /// Of the object as the member returned it, after its defaults and webhooks. Drift is any change to this.
+    pub fingerprint: Digest,
+    /// What the manifest asked for, to tell a new wish from an autoscaler's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+}
+
+/// One version of a Work or ClusterPermission.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+}
+
+/// That an owner wants the object, and how.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// The last version of the owner that listed the object.
+    pub owner: Owner,
+    pub manifest: Digest,
+    /// The object stays when this claim goes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orphaned {
+    pub owner: String,
+    pub reason: OrphanReason,
+    pub since: Time,
+}
+
+impl Entry for Record {
+    const PER_PAGE: usize = 64;
+
+    fn key(&self) -> Digest {
+        self.id.key()
+    }
+}
+
+impl Record {
+    pub fn claim_of(&self, owner: &str) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.owner.name == owner)
+    }
+
+    pub fn others(&self, owner: &str) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().filter(move |claim| claim.owner.name != owner)
+    }
+
+    /// Another owner that wants the object just as it was last applied. While there is one, it may not change.
+    pub fn other_holder(&self, owner: &str) -> Option<&Claim> {
+        let applied = self.applied.as_ref()?;
+        self.others(owner).find(|claim| claim.manifest == applied.manifest)
+    }
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let stored = serde_json::json!([
+        {
+            "id": {"group": "apps", "kind": "Deployment", "namespace": "shop", "name": "web"},
+            "version": "v1",
+            "applied": {"uid": "u1", "manifest": "01".repeat(16), "fingerprint": "02".repeat(16), "replicas": 2},
+            "claims": [{"owner": {"name": "w", "uid": "u2", "generation": 3}, "manifest": "01".repeat(16), "keep": true}],
+        },
+        {
+            "id": {"kind": "Namespace", "name": "shop"},
+            "version": "v1",
+            "orphaned": {"owner": "w", "reason": "HoldsData", "since": "2026-01-01T00:00:00Z"},
+        },
+    ]);
+    let records: Vec<Record> = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(records).unwrap(), stored);
+}

@@ -1,0 +1,222 @@
+//! Making the member match one ClusterPermission. Nothing here calls the hub, so no outage delays an expiry or a repair.
+
+use super::{
+    Permissions, Pulled, Remembered,
+    outcome::{ObjectOutcome, Outcome, State},
+    plan::{self, Binding, Content, Place, RbacKind},
+};
+use crate::{
+    apply::{ApplyError, Change, Disposal, ObjectId, Owner, Wanted},
+    context::COMPONENT,
+    ledger::{Digest, Entry},
+};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use lanyard_api::{markers::GRANT_OWNER, permission::RoleKind};
+use lanyard_daemon::{
+    Next, ObjectKey,
+    errors::describe,
+    events::{self, Severity},
+};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+const OBJECTS_AT_ONCE: usize = 16;
+/// Timers stand still while a machine is suspended and ignore a corrected clock, so a long wait is taken in steps.
+const RECHECK_EXPIRY_EVERY: Duration = Duration::from_secs(60);
+
+impl Permissions {
+    pub(super) async fn enforce(&self, name: &str) -> anyhow::Result<Next> {
+        let pulled = self.pulled(name);
+        let current = self.remember(name, pulled.as_deref());
+        // Saved first, so that a restart without the hub cannot bring back what this pass revokes.
+        let saved = self.memory.save_all().await;
+
+        let now = Timestamp::now();
+        let (mut objects, wanted, next_expiry) = self.survey(current.as_deref(), now).await;
+        let mut unrevoked = self.revoke(name, &wanted).await;
+
+        let owner = current.as_ref().map(|current| current.owner.clone()).unwrap_or_default();
+        // A newer version or an expiry may hold a revocation, which must not wait for the grants of this one.
+        let is_overtaken = || {
+            next_expiry.is_some_and(|at| at <= Timestamp::now())
+                || self.pulled(name).map(|now| now.owner.clone()) != pulled.as_ref().map(|then| then.owner.clone())
+        };
+        let results = self.grant(&owner, &wanted, is_overtaken).await;
+        if results.len() < wanted.len() {
+            return Ok(Next::After(Duration::ZERO));
+        }
+        let mut retry = !unrevoked.is_empty();
+        for ((place, wanted), result) in wanted.iter().zip(results) {
+            if let Err(error) = &result {
+                retry = true;
+                if matches!(error, ApplyError::NotRevoked(_)) {
+                    unrevoked.push((wanted.id.clone(), error.to_string()));
+                }
+            }
+            if let Some(object) = objects.get_mut(place) {
+                object.state = result.map_or_else(State::from, |()| State::Applied);
+            }
+        }
+        if current.as_ref().is_some_and(|current| current.spec.validate == Some(true)) {
+            self.find_missing_roles(&mut objects).await;
+        }
+
+        let saved = saved.and(self.engine.claims.ledger.save_all().await);
+        let unsaved = saved.err().map(|error| describe(&error));
+        retry |= unsaved.is_some();
+        let validate = current.is_some_and(|current| current.spec.validate == Some(true));
+        self.conclude(name, pulled.map(|pulled| Outcome::new(&pulled, validate, objects, unrevoked, unsaved)));
+
+        let until_expiry =
+            next_expiry.map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
+        Ok(match until_expiry.map(|wait| wait.min(RECHECK_EXPIRY_EVERY)) {
+            Some(wait) if retry => Next::RetryWithin(wait),
+            Some(wait) => Next::After(wait),
+            None if retry => Next::Retry,
+            None => Next::Done,
+        })
+    }
+
+    /// Brings the ledger's copy up to date with what the hub has said, and returns the version to enforce.
+    fn remember(&self, name: &str, pulled: Option<&Pulled>) -> Option<Arc<Remembered>> {
+        let key = Remembered::key_of(name);
+        let confirmed_missing = self.missing.lock().remove(name);
+        match pulled {
+            Some(pulled) if pulled.is_deleted => self.memory.remove(key),
+            Some(Pulled { owner, spec: Ok(spec), .. }) => {
+                self.memory.put(Remembered { owner: owner.clone(), spec: spec.clone() })
+            }
+            // The earlier object of this name was deleted, and its grants with it.
+            Some(invalid) if self.memory.get(key).is_some_and(|old| old.owner.uid != invalid.owner.uid) => {
+                self.memory.remove(key)
+            }
+            None if confirmed_missing => self.memory.remove(key),
+            Some(_) | None => {}
+        }
+        self.memory.get(key)
+    }
+
+    /// Every object that the permission speaks of, those of them to apply, and the next time at which one expires.
+    async fn survey(
+        &self,
+        permission: Option<&Remembered>,
+        now: Timestamp,
+    ) -> (BTreeMap<Place, ObjectOutcome>, Vec<(Place, Wanted)>, Option<Timestamp>) {
+        let (mut objects, mut wanted, mut next_expiry) = (BTreeMap::new(), Vec::new(), None::<Timestamp>);
+        let Some(permission) = permission else { return (objects, wanted, next_expiry) };
+        let (namespaces, cluster_roles) = tokio::join!(self.around.namespaces.get(), self.around.cluster_roles.get());
+        let namespaces = namespaces.all();
+        let namespaces: plan::Namespaces = namespaces
+            .iter()
+            .filter_map(|(key, labels)| Some((key.name.as_str(), labels.as_ref().as_ref()?)))
+            .collect();
+        let grant_owner =
+            cluster_roles.get(&ObjectKey::cluster_scoped(GRANT_OWNER)).and_then(|uid| Option::clone(&uid));
+
+        for (place, content) in plan::plan(&permission.owner.name, &permission.spec, &namespaces) {
+            let binding = if let Content::Binding(binding) = &content { Some(binding) } else { None };
+            let expires_at = binding.and_then(|binding| binding.expires_at);
+            next_expiry = next_expiry.into_iter().chain(expires_at.filter(|at| *at > now)).min();
+            let state = match (&content, &grant_owner) {
+                (Content::Refused(why), _) => State::Failed(why.clone()),
+                _ if expires_at.is_some_and(|at| at <= now) => State::Expired,
+                _ if !place.namespace.is_empty() && !namespaces.contains_key(place.namespace.as_str()) => {
+                    State::NamespaceMissing
+                }
+                (_, None) => State::Failed(format!(
+                    "the member lacks the ClusterRole {GRANT_OWNER}: install the agent's chart again"
+                )),
+                (_, Some(uid)) => {
+                    wanted.push((place.clone(), place.wanted(&content, uid)));
+                    State::Failed("not applied yet".to_owned())
+                }
+            };
+            let role = binding.filter(|_| state != State::Expired).map(|binding| role_of(&place, binding));
+            objects.insert(place, ObjectOutcome { state, role, role_is_missing: false });
+        }
+        (objects, wanted, next_expiry)
+    }
+
+    /// Removes whatever the owner holds and no longer wants. Returns what is still there, and why.
+    async fn revoke(&self, owner: &str, wanted: &[(Place, Wanted)]) -> Vec<(ObjectId, String)> {
+        let keep: HashSet<Digest> = wanted.iter().map(|(_, wanted)| wanted.key).collect();
+        let unwanted = self.engine.claims.of(owner).into_iter().filter(|record| !keep.contains(&record.key()));
+        let removals = unwanted.map(|record| async move {
+            let error = self.engine.release(owner, record.key(), Disposal::Delete).await.err();
+            if error.is_none() && record.applied.is_some() {
+                tracing::info!(object = ?record.id.to_string(), permission = owner, "revoked");
+            }
+            error.map(|error| (record.id.clone(), error.to_string()))
+        });
+        let failures: Vec<_> = stream::iter(removals.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
+        failures.into_iter().flatten().collect()
+    }
+
+    /// One result for each object in order, cut short if `is_overtaken`.
+    async fn grant(
+        &self,
+        owner: &Owner,
+        wanted: &[(Place, Wanted)],
+        is_overtaken: impl Fn() -> bool,
+    ) -> Vec<Result<(), ApplyError>> {
+        let claimed: Vec<_> =
+            wanted.iter().map(|(_, wanted)| (wanted, self.engine.claims.claim(owner, wanted))).collect();
+        let is_overtaken = &is_overtaken;
+        let passes = claimed.into_iter().map(|(wanted, is_new)| async move {
+            if is_overtaken() {
+                return None;
+            }
+            Some(self.engine.converge(&owner.name, wanted, is_new).await.map(|(change, seen)| match change {
+                Change::None => {}
+                Change::Applied => tracing::info!(object = ?wanted.id.to_string(), permission = owner.name, "granted"),
+                Change::Repaired => self.record_repair(owner, wanted, &seen.uid),
+            }))
+        });
+        let results: Vec<_> = stream::iter(passes.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
+        results.into_iter().flatten().collect()
+    }
+
+    fn record_repair(&self, owner: &Owner, wanted: &Wanted, uid: &str) {
+        let about = ObjectReference {
+            api_version: Some(wanted.kind.resource.api_version.clone()),
+            kind: Some(wanted.id.kind.clone()),
+            namespace: Some(wanted.id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: Some(wanted.id.name.clone()),
+            uid: Some(uid.to_owned()),
+            ..ObjectReference::default()
+        };
+        let message = format!("It was changed or deleted, and is back as the ClusterPermission {} has it", owner.name);
+        events::record(&self.context.member.client(), COMPONENT, about, Severity::Warning, "DriftRepaired", &message);
+    }
+
+    async fn find_missing_roles(&self, objects: &mut BTreeMap<Place, ObjectOutcome>) {
+        // The watch may not have seen these yet.
+        let just_applied: Vec<Place> = (objects.iter())
+            .filter(|(_, object)| object.role.is_none() && object.state == State::Applied)
+            .map(|(place, _)| place.clone())
+            .collect();
+        for object in objects.values_mut() {
+            let Some(role) = object.role.as_ref().filter(|role| just_applied.binary_search(role).is_err()) else {
+                continue;
+            };
+            let key = ObjectKey::new(&role.namespace, &role.name);
+            object.role_is_missing = match role.kind {
+                RbacKind::Role => self.around.roles.get().await.get(&key).is_none(),
+                _ => self.around.cluster_roles.get().await.get(&key).is_none(),
+            };
+        }
+    }
+}
+
+fn role_of(place: &Place, binding: &Binding) -> Place {
+    let (kind, namespace) = match binding.role_kind {
+        RoleKind::Role => (RbacKind::Role, place.namespace.clone()),
+        RoleKind::ClusterRole => (RbacKind::ClusterRole, String::new()),
+    };
+    Place { kind, namespace, name: binding.role.clone() }
+}

@@ -1,0 +1,119 @@
+//! A Work as the agent keeps it: spec and status stay text until they are needed, so a bad one affects only itself.
+
+use crate::apply::Owner;
+use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{Resource, api::ObjectMeta};
+use lanyard_api::{
+    markers::{AGENT_FINALIZER, KARMADA_WORK_FINALIZER},
+    work::{Work, WorkSpec, WorkStatus},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use std::{borrow::Cow, fmt};
+
+/// What the watch decodes.
+#[derive(Clone, Deserialize)]
+#[serde(from = "Pulled")]
+pub struct WireWork {
+    meta: ObjectMeta,
+    pub work: Pulled,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Pulled {
+    metadata: Metadata,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Box<str>,
+    uid: Box<str>,
+    resource_version: Box<str>,
+    generation: i64,
+    finalizers: Box<[Box<str>]>,
+    deletion_timestamp: Option<Time>,
+}
+
+impl Pulled {
+    pub fn spec(&self) -> serde_json::Result<WorkSpec> {
+        self.spec.as_ref().map_or(Ok(WorkSpec::default()), |spec| serde_json::from_str(spec.get()))
+    }
+
+    pub fn status(&self) -> WorkStatus {
+        self.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default()
+    }
+
+    pub fn owner(&self) -> Owner {
+        let Metadata { name, uid, generation, .. } = &self.metadata;
+        Owner { name: name.to_string(), uid: uid.to_string(), generation: *generation }
+    }
+
+    /// Enough to name this version of the Work in a write.
+    pub fn meta(&self) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(self.metadata.name.to_string()),
+            uid: Some(self.metadata.uid.to_string()),
+            resource_version: Some(self.metadata.resource_version.to_string()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether the Work waits for an agent before it goes.
+    pub fn is_held(&self) -> bool {
+        self.other_finalizers().len() < self.metadata.finalizers.len()
+    }
+
+    pub fn other_finalizers(&self) -> Vec<String> {
+        let all = self.metadata.finalizers.iter().map(ToString::to_string);
+        all.filter(|name| name != AGENT_FINALIZER && name != KARMADA_WORK_FINALIZER).collect()
+    }
+}
+
+impl From<Pulled> for WireWork {
+    fn from(work: Pulled) -> Self {
+        Self { meta: work.meta(), work }
+    }
+}
+
+// Its manifests may be Secrets.
+impl fmt::Debug for WireWork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Work").field(&self.meta.name).finish()
+    }
+}
+
+impl Resource for WireWork {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        Work::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        Work::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        Work::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        Work::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
