@@ -96,3 +96,10 @@ readinessProbe:
 - {name: metrics, containerPort: 8080}
 - {name: probes, containerPort: 10357}
 {{- end }}
+
+{{- define "lanyard-agent.monitoringLabels" -}}
+{{ include "lanyard-agent.labels" . }}
+{{- range $key, $value := .Values.monitoring.labels }}
+{{ $key }}: {{ $value | toString | quote }}
+{{- end }}
+{{- end }}

@@ -88,3 +88,10 @@ readinessProbe:
 - {name: metrics, containerPort: 8080}
 - {name: probes, containerPort: 10357}
 {{- end }}
+
+{{- define "lanyard-hub.monitoringLabels" -}}
+{{ include "lanyard-hub.labels" . }}
+{{- range $key, $value := .Values.monitoring.labels }}
+{{ $key }}: {{ $value | toString | quote }}
+{{- end }}
+{{- end }}
