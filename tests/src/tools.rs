@@ -130,7 +130,9 @@ fn cache() -> Result<PathBuf> {
     Ok(base.or_else(|| Some(env::home_dir()?.join(".cache"))).context("no home folder")?.join("lanyard-tests"))
 }
 
-/// The folder with `lanyard`, `lanyard-agent` and `lanyard-hub-shim`, built once in this program's own profile.
+pub const PROGRAMS: [&str; 3] = ["lanyard", "lanyard-agent", "lanyard-hub-shim"];
+
+/// The folder with the [`PROGRAMS`], built once in this program's own profile.
 pub async fn programs() -> Result<&'static Path> {
     static FOLDER: OnceCell<PathBuf> = OnceCell::const_new();
     Ok(FOLDER.get_or_try_init(build).await?)
@@ -147,7 +149,8 @@ async fn build() -> Result<PathBuf> {
         Some(name) => name,
         None => bail!("{} is not in a target folder", exe.display()),
     };
-    cargo(&["build", "--workspace", "--bins", "--profile", profile]).timeout(Duration::from_secs(3600)).await?;
+    // With `--workspace`, dependencies have the features that they were built with for this program.
+    cargo(&["build", "--workspace", "--profile", profile]).args(PROGRAMS.map(|name| format!("--bin={name}"))).await?;
     Ok(folder.into())
 }
 
@@ -161,5 +164,5 @@ pub fn cargo(args: &[&str]) -> Run {
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_us)) {
         command.env_remove(name);
     }
-    Run::new(command)
+    Run::new(command).timeout(Duration::from_secs(3600))
 }

@@ -1,117 +1,28 @@
 //! A Kubernetes control plane: etcd, kube-apiserver and kube-controller-manager. It has no nodes, so no pod runs.
 
+mod files;
+mod options;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use base64::prelude::*;
 use parking_lot::Mutex;
 use rcgen::PublicKeyData;
 use serde_json::{Value, json};
 
+pub(crate) use self::files::write_kubeconfig;
+use self::files::{Files, certificate_user};
+pub use self::options::Plane;
 use crate::etcd::Etcd;
-use crate::pki::{Authority, Credential};
+use crate::pki::Authority;
 use crate::process::{self, Port, Process};
-use crate::tools::{self, Package};
-use crate::{Session, audit, eventually, unique};
-
-const API_FLAGS: &[&str] = &[
-    "--bind-address=127.0.0.1",
-    "--advertise-address=127.0.0.1",
-    "--endpoint-reconciler-type=none",
-    "--service-cluster-ip-range=10.96.0.0/16",
-    "--authorization-mode=RBAC",
-    "--enable-bootstrap-token-auth=true",
-    "--client-ca-file=ca.crt",
-    "--tls-cert-file=server.crt",
-    "--tls-private-key-file=server.key",
-    "--service-account-issuer=https://kubernetes.default.svc",
-    "--service-account-key-file=sa.pub",
-    "--service-account-signing-key-file=sa.key",
-    "--requestheader-client-ca-file=front-ca.crt",
-    "--requestheader-allowed-names=front-proxy-client",
-    "--requestheader-username-headers=X-Remote-User",
-    "--requestheader-group-headers=X-Remote-Group",
-    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-    "--proxy-client-cert-file=front.crt",
-    "--proxy-client-key-file=front.key",
-    "--audit-policy-file=audit.yaml",
-    "--audit-log-path=audit.log",
-    "--profiling=false",
-];
-
-const CONTROLLER_FLAGS: &[&str] = &[
-    "--kubeconfig=admin.conf",
-    "--secure-port=0",
-    "--leader-elect=false",
-    "--controllers=namespace,garbagecollector,serviceaccount,serviceaccount-token,bootstrapsigner,tokencleaner,\
-     csrsigning,clusterrole-aggregation,root-ca-cert-publisher",
-    "--root-ca-file=ca.crt",
-    "--cluster-signing-cert-file=signer.crt",
-    "--cluster-signing-key-file=signer.key",
-    "--service-account-private-key-file=sa.key",
-    "--kube-api-qps=500",
-    "--kube-api-burst=500",
-];
-
-/// How to start a [`ControlPlane`].
-#[derive(Clone)]
-#[must_use]
-pub struct Plane {
-    name: String,
-    version: Package,
-    api_flags: Vec<String>,
-    controller_flags: Vec<String>,
-    own_etcd: bool,
-}
+use crate::{Session, audit, eventually, tools, unique};
 
 impl Plane {
-    /// The name is that of its kubeconfig's context.
-    pub fn new(name: &str) -> Self {
-        let owned = |flags: &[&str]| flags.iter().map(ToString::to_string).collect();
-        let (api_flags, controller_flags) = (owned(API_FLAGS), owned(CONTROLLER_FLAGS));
-        Self { name: name.into(), version: tools::KUBERNETES, api_flags, controller_flags, own_etcd: false }
-    }
-
-    /// For example [`tools::KUBERNETES_1_25`].
-    pub fn version(mut self, version: Package) -> Self {
-        self.version = version;
-        self
-    }
-
-    /// Adds `--flag=value` to the API server, in place of an earlier value. `--flag` alone removes it.
-    pub fn api_flag(mut self, flag: &str) -> Self {
-        set_flag(&mut self.api_flags, flag);
-        self
-    }
-
-    /// Like [`Self::api_flag`]. `--cluster-signing-duration=10s` gives short certificates.
-    pub fn controller_flag(mut self, flag: &str) -> Self {
-        set_flag(&mut self.controller_flags, flag);
-        self
-    }
-
-    /// Leaves out one controller, such as `csrsigning`.
-    pub fn without_controller(mut self, name: &str) -> Self {
-        self.controller_flags.iter_mut().for_each(|flag| *flag = flag.replace(&format!(",{name}"), ""));
-        self
-    }
-
-    /// Like some managed services: no signer, no bootstrap tokens and no anonymous requests.
-    pub fn managed(self) -> Self {
-        let plane = self.api_flag("--enable-bootstrap-token-auth").api_flag("--anonymous-auth=false");
-        plane.without_controller("csrsigning").without_controller("bootstrapsigner").without_controller("tokencleaner")
-    }
-
-    pub fn own_etcd(mut self) -> Self {
-        self.own_etcd = true;
-        self
-    }
-
     pub async fn start(self) -> Result<Arc<ControlPlane>> {
         let etcd = async { if self.own_etcd { Etcd::start().await } else { Etcd::shared().await } };
         let (bin, etcd) = tokio::try_join!(self.version.bin(), etcd)?;
@@ -125,19 +36,22 @@ impl Plane {
             pem::encode(&pem::Pem::new("PUBLIC KEY", accounts.subject_public_key_info())),
         )?;
         fs::write(folder.join("audit.yaml"), audit::POLICY)?;
-        let files = Files { name: self.name.clone(), folder, url: format!("https://{}", port.address()) };
+        let address = self.address.unwrap_or(port.address().parse()?);
+        let files = Files { name: self.name.clone(), folder, address, url: format!("https://{address}") };
         let admin = Session::open(&files.write_trust(&authority, &[&authority])?).await?;
         let state = State { etcd, authority, api: None, controllers: None, pristine: BTreeSet::new() };
-        let plane =
-            ControlPlane { options: self, files, bin, port, prefix: unique("/plane"), admin, state: state.into() };
+        let plane = ControlPlane {
+            options: self,
+            files,
+            bin,
+            _port: port,
+            prefix: unique("/plane"),
+            admin,
+            state: state.into(),
+        };
         plane.boot().await?;
         Ok(Arc::new(plane))
     }
-}
-
-fn set_flag(flags: &mut Vec<String>, flag: &str) {
-    flags.retain(|old| old.split('=').next() != flag.split('=').next());
-    flags.extend(flag.contains('=').then(|| flag.to_owned()));
 }
 
 /// A running control plane. It dereferences to the [`Session`] of `system:admin`, who is in `system:masters`.
@@ -145,7 +59,7 @@ pub struct ControlPlane {
     options: Plane,
     files: Files,
     bin: PathBuf,
-    port: Port,
+    _port: Port,
     prefix: String,
     admin: Session,
     state: Mutex<State>,
@@ -176,10 +90,10 @@ impl ControlPlane {
 
     /// `127.0.0.1:PORT`.
     pub fn address(&self) -> String {
-        self.port.address()
+        self.files.address.to_string()
     }
 
-    /// Holds the logs, `ca.crt`, and the pairs `server`, `signer`, `front` and `front-ca` (`.crt` and `.key`).
+    /// Holds the logs, `ca.crt`, and the pairs `admin`, `server`, `signer`, `front` and `front-ca` (`.crt` and `.key`).
     pub fn folder(&self) -> &Path {
         &self.files.folder
     }
@@ -223,7 +137,9 @@ impl ControlPlane {
     pub async fn restart_api(&self) -> Result<()> {
         self.stop_api();
         let mut flags = vec![
-            format!("--secure-port={}", self.port.number()),
+            format!("--bind-address={}", self.files.address.ip()),
+            format!("--advertise-address={}", self.files.address.ip()),
+            format!("--secure-port={}", self.files.address.port()),
             format!("--etcd-servers={}", self.etcd_url()),
             format!("--etcd-prefix={}", self.prefix),
         ];
@@ -302,43 +218,4 @@ impl ControlPlane {
         command.args(flags).current_dir(self.folder()).env_clear().env("GOGC", "300");
         Process::spawn(&mut command, &self.folder().join(format!("{program}.log")))
     }
-}
-
-struct Files {
-    name: String,
-    folder: PathBuf,
-    url: String,
-}
-
-impl Files {
-    /// Writes all that depends on the authorities, and returns the admin's kubeconfig.
-    fn write_trust(&self, signer: &Authority, trusted: &[&Authority]) -> Result<PathBuf> {
-        fs::write(self.folder.join("ca.crt"), trusted.iter().map(|authority| authority.pem()).collect::<String>())?;
-        signer.credential.write(&self.folder, "signer")?;
-        signer.server(&["127.0.0.1", "localhost"])?.write(&self.folder, "server")?;
-        self.write_kubeconfig("admin", certificate_user(&signer.client("system:admin", &["system:masters"])?))
-    }
-
-    fn write_kubeconfig(&self, file: &str, user: Value) -> Result<PathBuf> {
-        let bundle = BASE64_STANDARD.encode(fs::read(self.folder.join("ca.crt"))?);
-        let path = self.folder.join(format!("{file}.conf"));
-        write_kubeconfig(&path, &self.name, json!({"server": self.url, "certificate-authority-data": bundle}), user)?;
-        Ok(path)
-    }
-}
-
-pub(crate) fn write_kubeconfig(path: &Path, name: &str, cluster: Value, user: Value) -> Result<()> {
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": name,
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": user}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-    });
-    fs::write(path, config.to_string())?;
-    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o600))?)
-}
-
-fn certificate_user(credential: &Credential) -> Value {
-    let [certificate, key] = [&credential.certificate, &credential.key].map(|pem| BASE64_STANDARD.encode(pem));
-    json!({"client-certificate-data": certificate, "client-key-data": key})
 }

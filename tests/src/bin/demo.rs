@@ -1,0 +1,192 @@
+//! `cargo demo`: a hub and two members on loopback, and a tour of what Lanyard does with them.
+
+use std::fs;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Parser;
+use lanyard_tests::prelude::*;
+use lanyard_tests::{Run, process, tools};
+
+const ASSIGNMENT: &str = "\
+apiVersion: rbac.open-cluster-management.io/v1alpha1
+kind: MulticlusterRoleAssignment
+metadata:
+  name: alice-views-prod
+  namespace: open-cluster-management-global-set
+spec:
+  subject: {kind: User, name: alice}
+  roleAssignments:
+    - name: view
+      clusterRole: view
+      targetNamespaces: [default]
+      clusterSelection:
+        type: labelSelector
+        labelSelector:
+          matchLabels: {env: prod}
+";
+
+const DEPLOYMENT: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: nginx, namespace: default}
+spec:
+  selector:
+    matchLabels: {app: nginx}
+  template:
+    metadata:
+      labels: {app: nginx}
+    spec:
+      containers:
+        - {name: nginx, image: nginx}
+";
+
+/// Starts a hub and two members on this machine, and shows Lanyard at work on them.
+#[derive(Parser)]
+#[command(name = "cargo demo")]
+struct Options {
+    /// Leave the fleet running until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    heading("Building Lanyard, and starting three Kubernetes control planes on loopback");
+    println!("They have no nodes, so no pod runs. Each chart's Deployment runs as a process, with the chart's RBAC.");
+    let programs = tools::programs().await?;
+    let start = |name| Plane::new(name).start();
+    let (hub, east, west) = tokio::try_join!(start("hub"), start("east"), start("west"))?;
+    let folder = process::folder("demo")?;
+    std::os::unix::fs::symlink(repo("charts"), folder.join("charts"))?;
+    let shell = |name, plane| Shell { name, plane, folder: folder.clone() };
+    let (on_hub, members) = (shell("hub", hub), [shell("east", east), shell("west", west)]);
+
+    heading("Install the hub");
+    on_hub
+        .show("helm install lanyard-hub charts/lanyard-hub -n lanyard-system --create-namespace --hide-notes")
+        .await?;
+    let hub = Hub::installed(&on_hub.plane).await?;
+    hub.shim.restart().await?;
+    hub.gateway().await?;
+
+    let mut agents = Vec::new();
+    for member in &members {
+        agents.push(join(&on_hub, member).await?);
+    }
+    on_hub.show("kubectl get clusters").await?;
+    grant_and_revoke(&on_hub, &members).await?;
+    deliver(&on_hub).await?;
+
+    if options.keep {
+        heading("The fleet is yours until Ctrl-C. In another terminal:");
+        let [kubectl, helm] = [tools::KUBECTL.bin().await?, tools::HELM.bin().await?];
+        println!("export PATH=\"{}:{}:{}:$PATH\"", programs.display(), kubectl.display(), helm.display());
+        for shell in members.iter().chain([&on_hub]) {
+            println!("export KUBECONFIG=\"{}\"  # {}", shell.plane.kubeconfig(), shell.name);
+        }
+        tokio::signal::ctrl_c().await?;
+    } else {
+        println!("\nDone. `cargo demo --keep` leaves the fleet running.");
+    }
+    Ok(())
+}
+
+async fn join(hub: &Shell, member: &Shell) -> Result<Daemon> {
+    let name = member.name;
+    heading(&format!("Join {name}, with a token that works once"));
+    let token = hub.show(&format!("lanyard token create --cluster-name {name} --label env=prod")).await?;
+    let (server, token, pin) = (hub.plane.url(), token.trim(), hub.plane.authority().hash());
+    let install = format!(
+        "helm install lanyard-agent charts/lanyard-agent -n lanyard-system --create-namespace --hide-notes \
+         --set clusterName={name} --set hub.server={server} --set hub.token={token} --set hub.caCertHash={pin}"
+    );
+    member.show(&install).await?;
+    let agent = Daemon::new(&member.plane, "lanyard-agent").await?;
+    agent.restart().await?;
+    hub.plane.wait_condition(&format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}"), "Ready", "True").await?;
+    Ok(agent)
+}
+
+async fn grant_and_revoke(hub: &Shell, members: &[Shell]) -> Result<()> {
+    let can_alice = async |expected: bool| {
+        for member in members {
+            member.plane.wait_can_i("alice", "list", "pods", "default", expected).await?;
+            let line = "kubectl auth can-i list pods --as alice";
+            member.prompt(line);
+            let answer = member.command(line).output().await?;
+            print!("{}", answer.stdout);
+            ensure!(answer.success() == expected, "kubectl disagrees with the access review: {}", answer.stderr);
+        }
+        Ok(())
+    };
+    heading("Give alice access to every production cluster");
+    can_alice(false).await?;
+    hub.file("alice.yaml", ASSIGNMENT)?;
+    hub.show("kubectl apply -f alice.yaml").await?;
+    hub.show("kubectl wait -f alice.yaml --for=condition=Ready --timeout=2m").await?;
+    can_alice(true).await?;
+    hub.show("lanyard access").await?;
+
+    heading("Take it away. The delete returns once every member has confirmed");
+    hub.show("kubectl delete -f alice.yaml").await?;
+    can_alice(false).await
+}
+
+async fn deliver(hub: &Shell) -> Result<()> {
+    heading("Deliver a Deployment");
+    hub.file("nginx.yaml", DEPLOYMENT)?;
+    hub.show("lanyard apply -f nginx.yaml -l env=prod").await?;
+
+    heading("Read it back through the hub. With no nodes, no replica gets ready");
+    let line = "lanyard get deploy --operation-scope members";
+    eventually("both tunnels are open", || hub.command(line).into_future()).await?;
+    hub.show(line).await.map(drop)
+}
+
+/// Runs commands against one cluster, and prints them as if typed.
+struct Shell {
+    name: &'static str,
+    plane: Arc<ControlPlane>,
+    folder: PathBuf,
+}
+
+impl Shell {
+    fn prompt(&self, line: &str) {
+        println!("{}", styled("36", &format!("{}$ {line}", self.name)));
+    }
+
+    fn command(&self, line: &str) -> Run {
+        let words: Vec<_> = line.split(' ').collect();
+        let run = match words[0] {
+            "lanyard" => self.plane.lanyard(&words[1..]),
+            program => self.plane.run(program, &words[1..]),
+        };
+        run.dir(&self.folder)
+    }
+
+    async fn show(&self, line: &str) -> Result<String> {
+        self.prompt(line);
+        let output = self.command(line).output().await?;
+        print!("{}{}", output.stderr, output.stdout);
+        ensure!(output.success(), "`{line}` failed");
+        Ok(output.stdout)
+    }
+
+    fn file(&self, name: &str, text: &str) -> Result<()> {
+        self.prompt(&format!("cat {name}"));
+        print!("{text}");
+        Ok(fs::write(self.folder.join(name), text)?)
+    }
+}
+
+fn heading(text: &str) {
+    println!("\n{}", styled("1", &format!("# {text}")));
+}
+
+fn styled(style: &str, text: &str) -> String {
+    let plain = !std::io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some();
+    if plain { text.into() } else { format!("\x1b[{style}m{text}\x1b[0m") }
+}
