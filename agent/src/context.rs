@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use lanyard_api::{ClusterName, cluster::Orphans};
 use lanyard_daemon::{Link, probes::Readiness};
 use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// The agent's name in Events and as a field manager.
 pub const COMPONENT: &str = "lanyard-agent";
@@ -18,6 +19,9 @@ pub struct Context {
     pub readiness: Readiness,
     /// Each part keeps its own fields current, and `status` sends them to the hub.
     pub report: watch::Sender<Report>,
+    pub stopping: CancellationToken,
+    /// See [`lanyard_daemon::process::Daemon::draining`].
+    pub draining: TaskTracker,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

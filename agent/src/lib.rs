@@ -27,6 +27,8 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
             hub: Link::pending(),
             readiness: daemon.readiness.clone(),
             report: watch::Sender::default(),
+            stopping: daemon.stopping.clone(),
+            draining: daemon.draining.clone(),
         })
     };
     if options.karmada.is_hub() {

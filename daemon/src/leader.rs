@@ -31,7 +31,7 @@ static LEADING: LazyLock<Gauge> = LazyLock::new(|| metrics::register("leader", "
 pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::Result<()>) -> anyhow::Result<()> {
     if !daemon.options.leader_elect {
         LEADING.set(1);
-        return daemon.stopping.run_until_cancelled(work()).await.unwrap_or(Ok(()));
+        return tokio::select! { result = work() => result, () = daemon.drained() => Ok(()) };
     }
     let candidate = Candidate {
         api: Api::namespaced(daemon.link.client(), &daemon.options.namespace),
@@ -53,7 +53,7 @@ pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::
             }
         }
     };
-    let result = daemon.stopping.run_until_cancelled(terms).await.unwrap_or(Ok(()));
+    let result = tokio::select! { result = terms => result, () = daemon.drained() => Ok(()) };
     // If this fails, the Lease runs out by itself.
     let _ = timeout(Duration::from_secs(3), candidate.release()).await;
     result

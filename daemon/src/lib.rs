@@ -17,6 +17,7 @@ pub use mirror::{Mirror, ObjectKey};
 pub use queue::{Next, Queue};
 
 /// Call first in every program and test: rustls has no provider until one is installed.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange; the provider that has it is a large C build")]
 pub fn install_crypto() {
     // An error means that one is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();

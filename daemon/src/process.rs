@@ -9,7 +9,7 @@ use anyhow::Context;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use std::{io::IsTerminal, path::Path, path::PathBuf, process::ExitCode};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing_subscriber::{
     EnvFilter,
     filter::{LevelFilter, filter_fn},
@@ -55,6 +55,16 @@ pub struct Daemon {
     pub readiness: Readiness,
     /// Cancelled by the first SIGTERM or SIGINT. A second one ends the process.
     pub stopping: CancellationToken,
+    /// A leader that is stopping gives whoever holds a token of this a moment to finish.
+    pub draining: TaskTracker,
+}
+
+impl Daemon {
+    pub(crate) async fn drained(&self) {
+        self.stopping.cancelled().await;
+        self.draining.close();
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(3), self.draining.wait()).await;
+    }
 }
 
 /// Sets the process up, and runs `body` until it returns. `body` must return soon after `stopping` is cancelled.
@@ -71,7 +81,13 @@ pub async fn run(options: DaemonOptions, body: impl AsyncFnOnce(Daemon) -> anyho
             None => Config::infer().await.context("not in a pod, and no kubeconfig found: pass --kubeconfig")?,
         };
         let stopping = CancellationToken::new();
-        let daemon = Daemon { options, link: Link::new(config)?, readiness, stopping: stopping.clone() };
+        let daemon = Daemon {
+            options,
+            link: Link::new(config)?,
+            readiness,
+            stopping: stopping.clone(),
+            draining: TaskTracker::new(),
+        };
         let signals = async {
             for _ in 0..2 {
                 tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

@@ -143,11 +143,12 @@ impl<R: Rules> Engine<R> {
         }
     }
 
-    /// Must be polled for as long as the engine is used.
-    pub async fn run(&self) -> ! {
+    /// Must be polled for as long as the engine is used. Returns when the agent is stopping and the ledger is saved.
+    pub async fn run(&self, context: &Context) {
+        let _unsaved = context.draining.token();
         tokio::select! {
             never = self.keep_watching() => never,
-            never = self.claims.ledger.keep_saved() => never,
+            () = self.claims.ledger.keep_saved(&context.stopping) => {}
         }
     }
 

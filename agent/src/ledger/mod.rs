@@ -16,6 +16,7 @@ use std::{
     time::Duration,
 };
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 /// How long a change that nobody waits for may stay in memory, gathering company.
 const LINGER: Duration = Duration::from_millis(250);
@@ -143,8 +144,14 @@ impl<E: Entry> Ledger<E> {
         outcome
     }
 
-    /// Saves the changes that nobody waits for, until dropped.
-    pub async fn keep_saved(&self) -> ! {
+    /// Saves the changes that nobody waits for, and returns once it has saved the last after `stopping` is cancelled.
+    pub async fn keep_saved(&self, stopping: &CancellationToken) {
+        stopping.run_until_cancelled(self.save_lingering()).await;
+        // If this fails, the next start reads these objects again.
+        let _ = self.save_all().await;
+    }
+
+    async fn save_lingering(&self) -> ! {
         loop {
             self.changed.notified().await;
             tokio::time::sleep(LINGER).await;

@@ -110,7 +110,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     tokio::select! {
         never = pull => never,
         never = find_missing => never,
-        never = this.engine.run() => never,
+        () = this.engine.run(&this.context) => Ok(()),
         never = this.around.follow(&member, enforce_all) => never,
         never = this.to_enforce.run("ClusterPermission", PERMISSIONS_AT_ONCE, enforce) => never,
         never = this.to_report.run("ClusterPermission status", REPORTS_AT_ONCE, report) => never,

@@ -89,7 +89,7 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
         never = pull => never,
         never = find_missing => never,
         never = follow_remarks => never,
-        never = this.engine.run() => never,
+        () = this.engine.run(&this.context) => Ok(()),
         never = queue.run("Work", WORKS_AT_ONCE, pass) => never,
     }
 }

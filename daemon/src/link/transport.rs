@@ -125,7 +125,7 @@ fn dialer(config: &Config) -> kube::Result<Dialer> {
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(PING));
     let Some(url) = &config.proxy_url else { return Ok(Dialer::new(tcp.map_err(BoxError::from))) };
-    let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+    let proxy = Matcher::builder().all(url.to_string()).build_lossy().intercept(&config.cluster_url);
     let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
     let proxy = proxy.ok_or_else(|| kube::Error::Service(LinkError::ProxyScheme.into()))?;
     let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);

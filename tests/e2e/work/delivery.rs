@@ -1,0 +1,205 @@
+//! Getting manifests onto a member, keeping them there, and telling the hub.
+
+use super::{Works, config_map, config_map_path, says, webhook};
+use lanyard_tests::prelude::*;
+
+fn widget_crd(group: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
+
+fn widget(group: &str, namespace: &str) -> Value {
+    json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "w", "namespace": namespace}, "size": 1})
+}
+
+fn pod_template() -> Value {
+    json!({"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"name": "a", "image": "example.com/a"}]}})
+}
+
+fn deployment(name: &str, replicas: u32) -> Value {
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": "a"}}, "template": pod_template()});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+}
+
+#[tokio::test]
+async fn definitions_go_first_and_one_failure_stops_nothing_else() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let (name, group, late_group) = (unique("all"), unique("a.example"), unique("b.example"));
+
+    // Listed in the worst order, and all applied without a pass that fails on the namespace.
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    let mut settings = config_map("settings", "1");
+    settings["metadata"]["namespace"] = name.as_str().into();
+    let mark = member.audit_mark();
+    let path = works.deliver(&name, &[widget(&group, &name), settings, widget_crd(&group), namespace]).await?;
+    let refused = member
+        .writes(mark, Member::AGENT)?
+        .into_iter()
+        .find(|write| write.resource == "configmaps" && write.code >= 400);
+    ensure!(refused.is_none(), "{refused:?}");
+    let entries = hub.get(&path).await?["status"]["manifestStatuses"].clone();
+    let kinds: Vec<_> =
+        entries.as_array().context("no entries")?.iter().map(|entry| &entry["identifier"]["kind"]).collect();
+    ensure!(kinds == ["Widget", "ConfigMap", "CustomResourceDefinition", "Namespace"], "{entries}");
+
+    // A broken aggregated API, a kind that is not there yet and two bad manifests, beside a good one.
+    let broken_group = unique("broken.example");
+    let service = json!({"name": "absent", "namespace": "default"});
+    let broken = member
+        .apply_json(&json!({
+            "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": format!("v1.{broken_group}")},
+            "spec": {"group": broken_group, "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1},
+        }))
+        .await?;
+    member.wait_condition(&broken, "Available", "False").await?;
+    let stuck = works.put(&unique("broken"), &[widget(&broken_group, "default")]).await?;
+    works.fails(&stuck, &[&broken_group, "not available"]).await?;
+    let (good, mixed) = (unique("good"), unique("mixed"));
+    let manifests = [
+        json!({"kind": "Nameless"}),
+        config_map("Not_A_Name", ""),
+        widget(&late_group, "default"),
+        config_map(&good, "1"),
+    ];
+    let path = works.put(&mixed, &manifests).await?;
+    works.fails(&path, &["3 failed", "manifest 0", "ConfigMap default/Not_A_Name", "does not serve Widget"]).await?;
+    member.get(&config_map_path(&good)).await?;
+    member.delete(&broken).await?;
+    works.remove(&stuck).await?;
+
+    // The kind is picked up when it appears, with no change to the Work.
+    works.put(&mixed, &manifests[2..]).await?;
+    works.fails(&path, &["1 failed"]).await?;
+    member.apply_json(&widget_crd(&late_group)).await?;
+    works.settled(&path, "True").await?;
+    works.remove(&path).await?;
+    ensure!(member.get_opt(&format!("/apis/{late_group}/v1/namespaces/default/widgets/w")).await?.is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn health_follows_the_member_and_others_keep_their_fields() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("web");
+    let service = |ip: Value| {
+        let spec = json!({"clusterIP": ip, "ports": [{"port": 80}]});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})
+    };
+    let mut job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": pod_template()}});
+    job["spec"]["template"]["spec"]["restartPolicy"] = "Never".into();
+    let path = works.deliver(&name, &[deployment(&name, 2), service("".into()), job.clone()]).await?;
+    let on_member = format!("/apis/apps/v1/namespaces/default/deployments/{name}");
+    let health =
+        |at: usize, want: &'static str| move |work: &Value| work["status"]["manifestStatuses"][at]["health"] == want;
+
+    hub.wait_for(&path, health(0, "Unhealthy")).await?;
+    let up = json!({"observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+    member.patch(&format!("{on_member}/status"), &json!({"status": up})).await?;
+    let work = hub.wait_for(&path, health(0, "Healthy")).await?;
+    ensure!(work["status"]["manifestStatuses"][0]["status"]["readyReplicas"] == 2, "{work}");
+    let failed = ["FailureTarget", "Failed"].map(|type_| json!({"type": type_, "status": "True"}));
+    let status = json!({"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": failed}});
+    member.patch(&format!("/apis/batch/v1/namespaces/default/jobs/{name}/status"), &status).await?;
+    hub.wait_for(&path, health(2, "Unhealthy")).await?;
+
+    // A person's scaling is drift. An autoscaler's is not, even when something else is repaired.
+    member.kubectl(&["scale", "deployment", &name, "--replicas=0"]).await?;
+    member.wait_for(&on_member, |live| live["spec"]["replicas"] == 2).await?;
+    member
+        .patch(&format!("{on_member}/scale?fieldManager=kube-controller-manager"), &json!({"spec": {"replicas": 7}}))
+        .await?;
+    member.kubectl(&["set", "image", &format!("deployment/{name}"), "a=example.com/other"]).await?;
+    let live = member
+        .wait_for(&on_member, |live| live["spec"]["template"]["spec"]["containers"][0]["image"] == "example.com/a")
+        .await?;
+    ensure!(live["spec"]["replicas"] == 7, "{live}");
+
+    // A new count in the manifest is a new wish; an address from another cluster is not.
+    let service_path = format!("/api/v1/namespaces/default/services/{name}");
+    let address = member.get(&service_path).await?["spec"]["clusterIP"].clone();
+    works.deliver(&name, &[deployment(&name, 3), service("192.0.2.7".into()), job]).await?;
+    ensure!(member.get(&on_member).await?["spec"]["replicas"] == 3);
+    ensure!(member.get(&service_path).await?["spec"]["clusterIP"] == address);
+    works.remove(&path).await
+}
+
+#[tokio::test]
+async fn nothing_new_writes_nothing_even_with_a_webhook_or_a_restart() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("stamped");
+    let registration = webhook::install(&member).await?;
+    let mut stamped = config_map(&name, "as written");
+    stamped["metadata"]["labels"] = json!({"stamp": "yes"});
+    eventually("the webhook is in force", || async {
+        let tried = member.create("/api/v1/namespaces/default/configmaps?dryRun=All", &stamped).await?;
+        ensure!(tried["data"]["k"] != "as written");
+        Ok(())
+    })
+    .await?;
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"k": "v"}});
+
+    let (on_hub, on_member) = (hub.audit_mark(), member.audit_mark());
+    let path = works.deliver(&name, &[stamped, secret]).await?;
+    hub.patch(&path, &json!({"metadata": {"labels": {"touched": "yes"}}})).await?;
+    works.barrier().await?;
+    ensure!(member.agent.terminate().await?.success());
+    member.agent.restart().await?;
+    works.barrier().await?;
+    let about =
+        |requests: Vec<lanyard_tests::Request>| requests.into_iter().filter(|r| r.name == name).collect::<Vec<_>>();
+    let calls = about(member.requests(on_member, Member::AGENT)?);
+    ensure!(calls.len() == 2, "one call for each object was expected: {calls:#?}");
+    let calls = about(hub.requests(on_hub, &member.hub_user())?);
+    ensure!(calls.len() == 2, "a finalizer and a status were expected: {calls:#?}");
+    member.delete(&registration).await?;
+
+    let secret_path = format!("/api/v1/namespaces/default/secrets/{name}");
+    member.patch(&secret_path, &json!({"stringData": {"k": "changed"}})).await?;
+    member.wait_for(&secret_path, |secret| secret["data"]["k"] == "dg==").await?;
+    works.remove(&path).await
+}
+
+#[tokio::test]
+async fn a_suspended_work_changes_nothing_and_a_fight_is_reported() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("paused");
+    let (path, on_member) = (works.deliver(&name, &[config_map(&name, "1")]).await?, config_map_path(&name));
+
+    hub.patch(&path, &json!({"spec": {"suspendDispatching": true}})).await?;
+    works.put(&name, &[config_map(&name, "2")]).await?;
+    let work = hub.wait_for(&path, |work| says(work, "Dispatching", "False")).await?;
+    ensure!(!says(&work, "Applied", "True") && work["status"]["manifestStatuses"][0]["health"] == "Healthy", "{work}");
+    member.patch(&on_member, &json!({"data": {"k": "by hand"}})).await?;
+    works.barrier().await?;
+    ensure!(member.get(&on_member).await?["data"]["k"] == "by hand");
+    hub.patch(&path, &json!({"spec": {"suspendDispatching": false}})).await?;
+    works.settled(&path, "True").await?;
+    ensure!(member.get(&on_member).await?["data"]["k"] == "2");
+
+    eventually("the agent stops fighting and says so", || async {
+        member.patch(&on_member, &json!({"data": {"k": "a controller's"}})).await?;
+        let work = hub.get(&path).await?;
+        ensure!(condition(&work, "Applied")["message"].to_string().contains("keeps changing it back"), "{work}");
+        Ok(())
+    })
+    .await?;
+
+    hub.patch(&path, &json!({"spec": {"suspendDispatching": true}})).await?;
+    works.remove(&path).await?;
+    ensure!(member.get_opt(&on_member).await?.is_none());
+    Ok(())
+}
