@@ -24,7 +24,7 @@ pub async fn run(hub: &Cluster, member: &Cluster) -> Result<()> {
 
     let identity = hub.get("/apis/lanyard.dev/v1alpha1/enrollments/east").await?["spec"].take();
     step("both charts upgrade, with the spent token still in the values", async {
-        let changes = ["--reuse-values", "--set=log.format=json", "--set=replicas=2"];
+        let changes = ["--reset-then-reuse-values", "--set=log.format=json", "--set=replicas=2"];
         helm(hub, "upgrade", "lanyard-hub", &changes).await?;
         helm(member, "upgrade", "lanyard-agent", &changes).await?;
         grant(hub, member, "bob").await
