@@ -1,0 +1,74 @@
+//! A seeded run of random edits and faults. `LANYARD_SOAK_FAULTS` and `LANYARD_SOAK_SEED` choose a longer or another one.
+
+mod checks;
+mod model;
+mod steps;
+
+use crate::work::Works;
+use lanyard_tests::prelude::*;
+use model::{MEMBERS, Model, Mra, NAMESPACES, TIERS};
+use std::collections::BTreeMap;
+
+const MRAS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/multiclusterroleassignments";
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+/// The subject that tampering adds.
+const INTRUDER: &str = "intruder";
+const STEADY: &str = "steady";
+
+struct Soak {
+    hub: Hub,
+    members: [Member; 2],
+    model: Model,
+    rng: fastrand::Rng,
+    /// For each member, the paths and resourceVersions of objects that are not Lanyard's.
+    foreign: [BTreeMap<String, Value>; 2],
+}
+
+impl Soak {
+    fn works(&self, member: usize) -> Works<'_> {
+        Works { hub: &self.hub, member: &self.members[member] }
+    }
+}
+
+fn setting(name: &str, default: u64) -> Result<u64> {
+    std::env::var(name).map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+}
+
+#[tokio::test]
+async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
+    let (seed, faults) = (setting("LANYARD_SOAK_SEED", 1)?, setting("LANYARD_SOAK_FAULTS", 30)?);
+    let (hub_plane, east, west) = tokio::try_join!(shared::bare(), shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let join = |at: usize| Join::new(&hub, MEMBERS[at]).label(&format!("tier={}", TIERS[at]));
+    let members = <[Member; 2]>::from(tokio::try_join!(join(0).run(&east), join(1).run(&west))?);
+    for (member, namespace) in members.iter().flat_map(|member| NAMESPACES.map(|namespace| (member, namespace))) {
+        member.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await?;
+    }
+    let mut model = Model::default();
+    model.tiers = TIERS;
+    let mut soak = Soak { hub, members, model, rng: fastrand::Rng::with_seed(seed), foreign: Default::default() };
+    soak.write_mra(STEADY, Mra::steady(STEADY)).await?;
+    soak.wait_settled().await?;
+
+    let mut witness = checks::Witness::new(&soak);
+    let mut story = Vec::new();
+    let run = async {
+        for round in 1..=faults {
+            story.push(soak.edit().await?);
+            soak.pause().await;
+            story.push(soak.fault().await?);
+            soak.pause().await;
+            witness.check(&soak).await?;
+            if round % 100 == 0 || round == faults {
+                soak.heal()?;
+                soak.wait_settled().await?;
+                witness.check(&soak).await?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    run.await.with_context(|| format!("seed {seed}, after:\n{}", story.join("\n")))?;
+    println!("seed {seed}: {faults} faults and as many edits; {}", witness.summary()?);
+    Ok(())
+}
