@@ -1,11 +1,64 @@
-#[derive(clap::Args, Clone, Debug)]
-pub struct IdentityOptions {}
+//! The agent's credential for the hub: joining, keeping it current, and saying how that stands.
 
-/// Runs on every replica, leading or not.
-pub async fn report_readiness(_: &lanyard_daemon::process::Daemon, _: &crate::Options) -> anyhow::Result<()> {
-    std::future::pending().await
+mod credential;
+mod discovery;
+mod failure;
+mod hub;
+mod keeper;
+mod request;
+mod schedule;
+mod store;
+
+pub use discovery::check_hub;
+pub use failure::Failure;
+pub use hub::Endpoint;
+pub use request::{Applicant, Key, enroll};
+
+use crate::{Context, Options};
+use lanyard_api::identity::join::{IDENTITY_SECRET, JOIN_SECRET};
+use lanyard_daemon::{Mirror, process::Daemon};
+use std::{sync::Arc, time::Duration};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct IdentityOptions {
+    /// The Secret in the agent's namespace that says which hub to join, and how
+    #[arg(long, default_value = JOIN_SECRET)]
+    pub join_secret: String,
+    /// The lifetime to ask for. The hub may issue less [default: 365d for a certificate, 30d for a ServiceAccount token]
+    #[arg(long, value_parser = duration)]
+    pub credential_lifetime: Option<Duration>,
+    /// How often to ask the hub whether the credential still counts, and for a new CA
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    pub hub_check_interval: Duration,
 }
 
-pub async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
-    std::future::pending().await
+fn duration(text: &str) -> Result<Duration, String> {
+    let span = text.parse::<jiff::Span>().ok();
+    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .filter(|duration| (1..=3650 * 86_400).contains(&duration.as_secs()))
+        .map(|duration| duration.unsigned_abs())
+        .ok_or_else(|| "use a length of time from 1s to 3650d".to_owned())
+}
+
+/// Runs on every replica, leading or not, and goes by what the leader has stored.
+pub async fn report_readiness(daemon: &Daemon, options: &Options) -> anyhow::Result<()> {
+    let verdicts = Mirror::default();
+    let judge = |secret| store::readiness(&secret, &options.cluster_name);
+    let show = |verdict: Option<&Result<(), String>>| match verdict {
+        Some(Ok(())) => daemon.readiness.ready(),
+        Some(Err(why)) => daemon.readiness.not_ready(why),
+        None => daemon.readiness.not_ready(store::NOT_JOINED),
+    };
+    show(None);
+    let secrets = kube::Api::namespaced(daemon.link.client(), &options.daemon.namespace);
+    verdicts.follow(secrets, store::only(IDENTITY_SECRET), judge, |_, _, new| show(new)).await
+}
+
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let store = store::Store::new(&context);
+    tokio::select! {
+        never = store.follow() => never,
+        never = keeper::run(&context, &store) => never,
+    }
 }

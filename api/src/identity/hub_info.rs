@@ -1,6 +1,7 @@
 //! Two ConfigMaps in the hub's kube-public: Kubernetes' `cluster-info`, and `lanyard-hub`, which says how members join.
 
 use super::{CaBundle, HubAddress, Mode};
+use crate::token::TokenId;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::config::Kubeconfig;
 
@@ -9,7 +10,7 @@ pub const CLUSTER_INFO: &str = "cluster-info";
 /// The hub chart writes the settings in it, and each [`Feature`] gets a key once it has been tried.
 pub const HUB_INFO: &str = "lanyard-hub";
 /// The value of a feature's key when it works. Any other value is the cause and the remedy.
-pub const WORKS: &str = "ok";
+const WORKS: &str = "ok";
 
 /// Something that not every Kubernetes offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,11 @@ impl Feature {
             Self::BootstrapTokens => "bootstrapTokens",
             Self::AnonymousClusterInfo => "anonymousClusterInfo",
         }
+    }
+
+    /// The data that records a try in [`HUB_INFO`].
+    pub fn entry(self, works: bool) -> serde_json::Value {
+        serde_json::json!({self.key(): if works { WORKS } else { self.remedy() }})
     }
 
     /// Whether no member can join without it, on a hub that gives certificates.
@@ -95,6 +101,11 @@ impl HubInfo {
 /// The kubeconfig that [`CLUSTER_INFO`] holds, as it is signed.
 pub fn kubeconfig(cluster_info: &ConfigMap) -> Option<&str> {
     cluster_info.data.as_ref()?.get("kubeconfig").map(String::as_str)
+}
+
+/// The signature that Kubernetes adds to [`CLUSTER_INFO`] for each bootstrap token.
+pub fn signature<'a>(cluster_info: &'a ConfigMap, token: &TokenId) -> Option<&'a str> {
+    cluster_info.data.as_ref()?.get(&format!("jws-kubeconfig-{token}")).map(String::as_str)
 }
 
 /// The CA that [`CLUSTER_INFO`] names.

@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 /// Each derived key seals one message.
 const NONCE: [u8; 12] = [0; 12];
-pub const KEY_LENGTH: usize = 32;
+const KEY_LENGTH: usize = 32;
 
 /// Opens one sealed token.
 pub struct ReplyKey {

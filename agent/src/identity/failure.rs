@@ -1,0 +1,79 @@
+//! Why a step of a join or a renewal did not succeed.
+
+use lanyard_daemon::errors::describe;
+
+const WAITING: &str = "Waiting";
+const REJECTED: &str = "CredentialRejected";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// One word for programs.
+    pub reason: String,
+    /// The cause and the remedy.
+    pub message: String,
+    passing: bool,
+}
+
+impl Failure {
+    /// Whether it may go away by itself.
+    pub fn is_passing(&self) -> bool {
+        self.passing
+    }
+
+    pub(super) fn passing(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into(), passing: true }
+    }
+
+    pub(super) fn refused(reason: &str, message: impl Into<String>) -> Self {
+        Self { passing: false, ..Self::passing(reason, message) }
+    }
+
+    /// The hub has a request and has yet to answer.
+    pub(super) fn waiting(message: String) -> Self {
+        Self::passing(WAITING, message)
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.reason == WAITING
+    }
+
+    /// The hub answers, and does not take the agent's credential.
+    pub(super) fn rejected(cause: &str) -> Self {
+        let remedy = "put a token from `lanyard token create --cluster-name NAME --rejoin` in the join Secret";
+        Self::refused(REJECTED, format!("{cause}: {remedy}"))
+    }
+
+    pub(super) fn is_rejection(&self) -> bool {
+        self.reason == REJECTED
+    }
+
+    pub(super) fn no_randomness() -> Self {
+        Self::passing("KeyError", "the system gives no random numbers")
+    }
+
+    pub(super) fn of_member(doing: &str, error: &kube::Error) -> Self {
+        Self::passing("MemberError", format!("cannot {doing}: {}", describe(error)))
+    }
+
+    /// For a call to the hub that got no answer, or one that says nothing about the agent.
+    pub(super) fn of_hub(error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause = describe(error);
+        // hyper wraps rustls' error in a way that hides it from `source`.
+        if cause.contains("invalid peer certificate") {
+            let remedy = "check the hub's address; if its CA has changed, put the new caCertHash or caBundle in the \
+                          join Secret, with a token from `lanyard token create --cluster-name NAME --rejoin`";
+            return Self::refused(
+                "HubNotTrusted",
+                format!("the hub's certificate does not verify ({cause}): {remedy}"),
+            );
+        }
+        Self::passing("HubUnreachable", format!("cannot reach the hub: {cause}"))
+    }
+}
+
+impl From<rcgen::Error> for Failure {
+    fn from(error: rcgen::Error) -> Self {
+        Self::passing("KeyError", format!("cannot make a key or a request: {error}"))
+    }
+}

@@ -1,0 +1,202 @@
+//! The leader's loop. Each step looks at the join Secret and the hub, does what is due, and stores the result.
+//! A change of the join Secret cuts a step short, so every `await` here leaves a state that the next step can go on from.
+
+mod check;
+mod join;
+mod renew;
+
+use super::{
+    Failure,
+    credential::Credential,
+    request::{Attempt, SLOWEST_POLL},
+    store::{Identity, Store},
+};
+use crate::Context;
+use check::Access;
+use jiff::SignedDuration;
+use lanyard_api::identity::join::{JoinSettings, JoinStatus, Phase};
+use lanyard_daemon::retry::Backoff;
+use renew::Renewal;
+use std::time::Duration;
+use tokio::time::Instant;
+
+type Settings = Result<JoinSettings, Failure>;
+
+struct Keeper<'a> {
+    context: &'a Context,
+    store: &'a Store,
+    identity: Identity,
+    /// The kubeconfig that the rest of the agent uses.
+    in_use: String,
+    settings_version: String,
+    joining: Option<Attempt>,
+    renewal: Renewal,
+    access: Access,
+    /// How far the hub's clock is ahead of ours.
+    clock_offset: SignedDuration,
+    pace: Pace,
+}
+
+/// When the next step starts.
+struct Pace {
+    wake_at: Instant,
+    polls: Backoff,
+    retries: Backoff,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { wake_at: Instant::now(), polls: Backoff::up_to(SLOWEST_POLL), retries: Backoff::default() }
+    }
+}
+
+impl Pace {
+    fn wake_by(&mut self, when: Instant) {
+        self.wake_at = self.wake_at.min(when);
+    }
+
+    fn try_again(&mut self, after: &Failure) {
+        let backoff = if after.is_waiting() { &mut self.polls } else { &mut self.retries };
+        let when = Instant::now() + backoff.next_delay();
+        self.wake_by(when);
+    }
+
+    fn start_over(&mut self) {
+        *self = Self { wake_at: self.wake_at, ..Self::default() };
+    }
+}
+
+pub(super) async fn run(context: &Context, store: &Store) -> ! {
+    store.synced().await;
+    let mut keeper = Keeper {
+        context,
+        store,
+        identity: Identity::default(),
+        in_use: String::new(),
+        settings_version: String::new(),
+        joining: None,
+        renewal: Renewal::default(),
+        access: Access::default(),
+        clock_offset: SignedDuration::ZERO,
+        pace: Pace::default(),
+    };
+    let mut logged = None;
+    loop {
+        let round = async {
+            let failure = keeper.step().await.err();
+            if let Some(failure) = &failure {
+                keeper.pace.try_again(failure);
+                if logged.as_ref() != Some(failure) {
+                    tracing::warn!(error = ?failure.message, "failed; will retry");
+                }
+            }
+            logged = failure;
+            let _ = tokio::time::timeout_at(keeper.pace.wake_at, store.identity_changed()).await;
+        };
+        tokio::select! {
+            biased;
+            () = store.settings_changed() => {}
+            () = round => {}
+        }
+    }
+}
+
+impl Keeper<'_> {
+    async fn step(&mut self) -> Result<(), Failure> {
+        self.pace.wake_at = Instant::now() + Duration::from_hours(1);
+        if self.identity.credential.is_none() {
+            let stored = self.store.load();
+            if stored.credential.is_some() || self.identity.pending_key.is_none() {
+                self.identity = stored;
+            }
+        }
+        let (version, settings) = self.store.settings();
+        if version != self.settings_version {
+            (self.settings_version, self.joining, self.access) = (version, None, Access::default());
+            self.pace.start_over();
+        }
+        self.commit().await?;
+        let standing = if self.credential().is_some() {
+            self.maintain(&settings).await
+        } else {
+            Some(self.first_join(&settings).await)
+        };
+        if let Some((phase, trouble)) = standing {
+            let (reason, message) = trouble.map_or_else(
+                || ("Joined".to_owned(), format!("joined the hub as {}", self.context.cluster())),
+                |failure| (failure.reason, lanyard_api::conditions::cut(&failure.message, 2048)),
+            );
+            let (cluster, settings_version) = (self.context.cluster().to_string(), self.settings_version.clone());
+            self.identity.status = Some(JoinStatus { phase, reason, message, cluster, settings_version });
+        }
+        self.commit().await
+    }
+
+    /// The stored credential, if it is for the name that the agent runs under.
+    fn credential(&self) -> Option<&Credential> {
+        self.identity.credential.as_ref().filter(|credential| credential.subject.cluster == *self.context.cluster())
+    }
+
+    async fn first_join(&mut self, settings: &Settings) -> (Phase, Option<Failure>) {
+        match self.join(settings).await {
+            Ok(()) => (Phase::Joined, None),
+            Err(failure) => self.held_up(failure),
+        }
+    }
+
+    fn held_up(&mut self, failure: Failure) -> (Phase, Option<Failure>) {
+        self.pace.try_again(&failure);
+        (if failure.is_passing() { Phase::Joining } else { Phase::Refused }, Some(failure))
+    }
+
+    /// `None` leaves the status as it is.
+    async fn maintain(&mut self, settings: &Settings) -> Option<(Phase, Option<Failure>)> {
+        self.check_if_due(settings).await;
+        let trouble = self.access.current.clone();
+        if self.access.lets_token_be_tried() && self.unused_token(settings).is_some() {
+            match self.join(settings).await {
+                Ok(()) => return Some((Phase::Joined, None)),
+                Err(failure) if trouble.is_some() => return Some(self.held_up(failure)),
+                Err(failure) if failure.is_passing() => self.pace.try_again(&failure),
+                // Only a rejoin token replaces an identity that works.
+                Err(_) => self.be_done_with_token(settings),
+            }
+        }
+        match trouble {
+            None => {
+                self.renew_if_due().await;
+                Some((Phase::Joined, self.access.settings.clone().or_else(|| self.renewal.failure.clone())))
+            }
+            // An API server that is starting up refuses everyone for a moment.
+            Some(_) if !self.access.is_confirmed() => None,
+            Some(failure) if failure.is_rejection() => {
+                Some((Phase::Refused, self.access.settings.clone().or(Some(failure))))
+            }
+            Some(failure) => {
+                // An outage neither ends a membership nor restores one.
+                let was_refused = self.identity.status.as_ref().is_some_and(|status| {
+                    status.phase == Phase::Refused && status.cluster == self.context.cluster().as_str()
+                });
+                Some((
+                    if was_refused { Phase::Refused } else { Phase::Joined },
+                    self.access.settings.clone().or(Some(failure)),
+                ))
+            }
+        }
+    }
+
+    /// Stores the identity, and only then hands its credential to the rest of the agent.
+    async fn commit(&mut self) -> Result<(), Failure> {
+        self.report();
+        self.store.save(&self.identity).await?;
+        let Some(credential) = self.credential() else { return Ok(()) };
+        let kubeconfig = credential.to_kubeconfig();
+        if kubeconfig != self.in_use {
+            if let Err(error) = self.context.hub.replace(credential.config()?) {
+                return Err(Failure::of_hub(&error));
+            }
+            self.in_use = kubeconfig;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! The agent's two Secrets on the member. Every later release must read the identity Secret's keys.
+
+use super::{Failure, Key, credential::Credential};
+use crate::{Context, context::COMPONENT};
+use jiff::Timestamp;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{
+    Api, Client, Resource,
+    api::{Patch, PatchParams, PostParams},
+    runtime::watcher,
+};
+use lanyard_api::{
+    ClusterName,
+    identity::join::{IDENTITY_SECRET, JoinSettings, JoinStatus, Phase, STATUS_ANNOTATION},
+};
+use lanyard_daemon::{
+    Mirror, ObjectKey,
+    errors::found,
+    events::{self, Severity},
+    mirror::Version,
+};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::collections::BTreeMap;
+use tokio::sync::Notify;
+
+pub const NOT_JOINED: &str = "not joined yet";
+const KUBECONFIG: &str = "kubeconfig";
+const PENDING_KEY: &str = "pendingKey";
+const NOTES: &str = "notes";
+
+/// What the identity Secret holds.
+#[derive(Clone, Default)]
+pub struct Identity {
+    pub credential: Option<Credential>,
+    /// The key of a join that is under way.
+    pub pending_key: Option<Key>,
+    pub notes: Notes,
+    pub status: Option<JoinStatus>,
+}
+
+/// Times are the hub's.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    pub issued_at: Option<Timestamp>,
+    /// A digest of the last token that the agent is done with, lest an unregistered cluster join again by itself.
+    pub used_token: String,
+    /// A digest of the address and trust last taken from the join Secret. They are taken once, so that an old pin
+    /// left there cannot undo a CA rotation.
+    pub applied_settings: String,
+    /// A digest of the CA bundle last taken from cluster-info.
+    pub published_ca: String,
+    pub ca_changed_at: Option<Timestamp>,
+}
+
+impl Identity {
+    pub fn of(secret: &Secret) -> Self {
+        let text = |key| str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok();
+        Self {
+            credential: text(KUBECONFIG).and_then(Credential::from_kubeconfig),
+            pending_key: text(PENDING_KEY).and_then(Key::from_pem),
+            notes: text(NOTES).and_then(|notes| serde_json::from_str(notes).ok()).unwrap_or_default(),
+            status: JoinStatus::of(secret),
+        }
+    }
+
+    /// `None` removes a key. A kubeconfig that does not parse is left for a person to look at.
+    fn data(&self) -> BTreeMap<&'static str, Option<ByteString>> {
+        let bytes = |text: &str| ByteString(text.into());
+        let mut data = BTreeMap::from([
+            (PENDING_KEY, self.pending_key.as_ref().map(|key| bytes(key.pem().expose_secret()))),
+            (NOTES, Some(bytes(&json!(self.notes).to_string()))),
+        ]);
+        data.extend(self.credential.as_ref().map(|credential| (KUBECONFIG, Some(bytes(&credential.to_kubeconfig())))));
+        data
+    }
+}
+
+/// Ready means joined under this name.
+pub fn readiness(secret: &Secret, cluster: &ClusterName) -> Result<(), String> {
+    let Identity { credential, status, .. } = Identity::of(secret);
+    match status.filter(|status| status.cluster == cluster.as_str() && status.phase != Phase::Joined) {
+        Some(status) => Err(format!("{}: {}", status.reason, status.message)),
+        None if credential.is_some_and(|credential| credential.subject.cluster == *cluster) => Ok(()),
+        None => Err(NOT_JOINED.to_owned()),
+    }
+}
+
+pub fn only(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
+}
+
+pub struct Store {
+    client: Client,
+    api: Api<Secret>,
+    join: Watched,
+    identity: Watched,
+}
+
+struct Watched {
+    key: ObjectKey,
+    mirror: Mirror<Secret>,
+    changed: Notify,
+}
+
+impl Watched {
+    async fn follow(&self, api: &Api<Secret>) -> ! {
+        let tell = |_: &ObjectKey, old: Option<&Secret>, new: Option<&Secret>| {
+            if old != new {
+                self.changed.notify_one();
+            }
+        };
+        self.mirror.follow(api.clone(), only(&self.key.name), |secret| secret, tell).await
+    }
+}
+
+impl Store {
+    pub fn new(context: &Context) -> Self {
+        let watched = |name: &str| Watched {
+            key: ObjectKey::new(context.namespace(), name),
+            mirror: Mirror::default(),
+            changed: Notify::new(),
+        };
+        Self {
+            client: context.member.client(),
+            api: Api::namespaced(context.member.client(), context.namespace()),
+            join: watched(&context.options.identity.join_secret),
+            identity: watched(IDENTITY_SECRET),
+        }
+    }
+
+    pub async fn follow(&self) -> ! {
+        tokio::select! {
+            never = self.join.follow(&self.api) => never,
+            never = self.identity.follow(&self.api) => never,
+        }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.join.mirror.synced(), self.identity.mirror.synced());
+    }
+
+    pub async fn settings_changed(&self) {
+        self.join.changed.notified().await;
+    }
+
+    /// Resolves when someone else has changed or deleted the identity Secret.
+    pub async fn identity_changed(&self) {
+        self.identity.changed.notified().await;
+    }
+
+    /// The join Secret's resourceVersion, and what it says.
+    pub fn settings(&self) -> (String, Result<JoinSettings, Failure>) {
+        let key = &self.join.key;
+        let Some(secret) = self.join.mirror.get(key) else {
+            let message =
+                format!("the Secret {key} does not exist: create it with the keys server, token and caCertHash");
+            return (String::new(), Err(Failure::refused("NoSettings", message)));
+        };
+        let invalid = |error| Failure::refused("InvalidSettings", format!("in the Secret {key}, {error}"));
+        (secret.metadata.resource_version.clone().unwrap_or_default(), JoinSettings::of(&secret).map_err(invalid))
+    }
+
+    pub fn load(&self) -> Identity {
+        self.identity.mirror.get(&self.identity.key).map(|secret| Identity::of(&secret)).unwrap_or_default()
+    }
+
+    /// Writes nothing if the Secret says so already. A new status also goes to the log and into an Event.
+    pub async fn save(&self, identity: &Identity) -> Result<(), Failure> {
+        let stored = self.load();
+        if stored.data() == identity.data() && stored.status == identity.status {
+            return Ok(());
+        }
+        let secret = self.write(identity).await.map_err(|error| Failure::of_member("store the identity", &error))?;
+        if let Some(JoinStatus { phase, reason, message, .. }) = &identity.status
+            && stored.status.is_none_or(|old| (&old.reason, &old.message) != (reason, message))
+        {
+            let severity = if matches!(reason.as_str(), "Joined" | "Waiting") {
+                tracing::info!(?phase, ?reason, detail = ?message, "join status");
+                Severity::Normal
+            } else {
+                tracing::warn!(?phase, ?reason, detail = ?message, "join status");
+                Severity::Warning
+            };
+            events::record(&self.client, COMPONENT, secret.object_ref(&()), severity, reason, message);
+        }
+        self.identity.mirror.record(self.identity.key.clone(), Version::of(&secret.metadata), secret);
+        Ok(())
+    }
+
+    async fn write(&self, identity: &Identity) -> kube::Result<Secret> {
+        let status = identity.status.as_ref().map(|status| json!(status).to_string());
+        let mut data = identity.data();
+        let patch = json!({"metadata": {"annotations": {STATUS_ANNOTATION: status}}, "data": data});
+        let patched = self.api.patch(IDENTITY_SECRET, &PatchParams::default(), &Patch::Merge(patch)).await;
+        if let Some(secret) = found(patched, IDENTITY_SECRET)? {
+            return Ok(secret);
+        }
+        let mut secret = Secret::default();
+        secret.metadata.name = Some(IDENTITY_SECRET.to_owned());
+        secret.metadata.annotations = status.map(|status| BTreeMap::from([(STATUS_ANNOTATION.to_owned(), status)]));
+        secret.data =
+            Some(data.iter_mut().filter_map(|(key, value)| Some(((*key).to_owned(), value.take()?))).collect());
+        self.api.create(&PostParams::default(), &secret).await
+    }
+}

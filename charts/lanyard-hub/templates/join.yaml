@@ -1,0 +1,118 @@
+# Tells the CLI how members join this hub. The shim and the CLI add a key for each hub feature that they have tried.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lanyard-hub
+  namespace: kube-public
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+data:
+  identity: {{ quote .Values.identity }}
+  namespace: {{ quote .Release.Namespace }}
+  {{- with .Values.hub.server }}
+  server: {{ quote . }}
+  {{- end }}
+{{- $existing := lookup "v1" "ConfigMap" "kube-public" "cluster-info" }}
+{{- if or (not $existing) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing) .Release.Name) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: cluster-info
+  namespace: kube-public
+  annotations:
+    # Tools that render the chart offline cannot tell that this one is kubeadm's, and must never delete it.
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+{{- with .Values.hub.caBundle }}
+data:
+  kubeconfig: |
+    apiVersion: v1
+    kind: Config
+    clusters:
+      - name: ""
+        cluster:
+          server: {{ quote $.Values.hub.server }}
+          certificate-authority-data: {{ ternary (b64enc .) (nospace .) (contains "-----BEGIN" .) }}
+{{- else }}
+    # The shim fills in the cluster's own CA bundle, and keeps it current.
+    lanyard.dev/follow-root-ca: "true"
+{{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lanyard:cluster-info
+  namespace: kube-public
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lanyard:cluster-info
+  namespace: kube-public
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lanyard:cluster-info"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:lanyard:agents"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:{{ .Release.Namespace }}"}
+  {{- if eq .Values.identity "certificate" }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:anonymous"}
+  {{- end }}
+---
+# All that a token's holder may do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard:join
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create, get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard:join
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "lanyard:join"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:lanyard"}
+---
+# What an agent may do in its own namespace, where the shim binds it. It stays when the chart goes, as the agents'
+# other rights do, so that they can still act on a deleted ClusterPermission.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard:agent-namespace
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [work.karmada.io]
+    resources: [works]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [work.karmada.io]
+    resources: [works/status]
+    verbs: [patch]
+  - apiGroups: [rbac.open-cluster-management.io]
+    resources: [clusterpermissions]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [rbac.open-cluster-management.io]
+    resources: [clusterpermissions/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,133 @@
+# What the shim needs for enrollment, cluster health and departures. It has no `escalate` or `bind`, so it must also
+# hold each right that it hands to agents.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard-hub-shim
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [lanyard.dev]
+    resources: [jointokens]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [lanyard.dev]
+    resources: [enrollments]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [patch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kube-apiserver-client, lanyard.dev/service-account]
+    verbs: [approve]
+  - apiGroups: [cluster.karmada.io]
+    resources: [clusters]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [cluster.karmada.io]
+    resources: [clusters/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings, rolebindings]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [work.karmada.io]
+    resources: [works]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [work.karmada.io]
+    resources: [works/status]
+    verbs: [patch]
+  - apiGroups: [rbac.open-cluster-management.io]
+    resources: [clusterpermissions]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [rbac.open-cluster-management.io]
+    resources: [clusterpermissions/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusterpermissions.rbac.open-cluster-management.io, clusters.cluster.karmada.io, works.work.karmada.io]
+    verbs: [get]
+  # Only to hand on: the gateway takes a tunnel from no one but the cluster's agent.
+  - apiGroups: [gateway.lanyard.dev]
+    resources: [tunnels/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard-hub-shim
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lanyard-hub-shim}
+subjects:
+  - {kind: ServiceAccount, name: lanyard-hub-shim, namespace: {{ quote .Release.Namespace }}}
+---
+# Its leader Lease, and the agents' ServiceAccounts with their tokens.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lanyard-hub-shim
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lanyard-hub-shim-heartbeats
+  namespace: karmada-cluster
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lanyard-hub-shim-info
+  namespace: kube-public
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info, lanyard-hub]
+    verbs: [patch]
+{{- range $role, $namespace := dict "lanyard-hub-shim" .Release.Namespace "lanyard-hub-shim-heartbeats" "karmada-cluster" "lanyard-hub-shim-info" "kube-public" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $role }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "lanyard-hub.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $role }}}
+subjects:
+  - {kind: ServiceAccount, name: lanyard-hub-shim, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,220 @@
+//! Making a token that the hub accepts, and that is enough for a member to find the hub's CA.
+
+use super::{delete, hub_info, remove};
+use crate::Connection;
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::{
+    authentication::v1::TokenRequest,
+    certificates::v1::CertificateSigningRequest,
+    core::v1::{ConfigMap, Secret, ServiceAccount},
+    rbac::v1::ClusterRoleBinding,
+};
+use kube::{
+    Api, Client, Config, Resource,
+    api::{Patch, PatchParams, PostParams},
+    config::AuthInfo,
+};
+use lanyard_api::{
+    conditions,
+    identity::{
+        CaBundle, HubAddress, Mode,
+        hub_info::{self as info, CLUSTER_INFO, Feature, HUB_INFO, HubInfo},
+    },
+    token::{BOOTSTRAP_GROUP, JOIN_ROLE, JoinToken, JoinTokenSpec, Token},
+};
+use lanyard_daemon::{Link, errors::code};
+use secrecy::ExposeSecret;
+use serde_json::{Value, from_value, json};
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// How long the hub may take to notice a new bootstrap token.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// The least that a TokenRequest may ask for. The shim holds a token to its JoinToken's shorter term.
+const SHORTEST_ACCOUNT_TOKEN: i64 = 600;
+
+pub struct Minter {
+    pub client: Client,
+    pub config: Config,
+    pub hub: HubInfo,
+}
+
+/// Tries a short-lived token that can enroll nothing, and records the outcome on the hub.
+pub async fn accepts_bootstrap_tokens(connection: &Connection) -> anyhow::Result<bool> {
+    let config = connection.config().await?;
+    let client = Link::new(config.clone())?.client();
+    let minter = Minter { hub: hub_info(&client).await?, client, config };
+    let token = generate()?;
+    minter.store_bootstrap_token(&token, conditions::now().0 + SignedDuration::from_hours(1), None).await?;
+    let accepted = minter.accepts(&token).await;
+    remove(&minter.bootstrap_secrets(), &token.id().secret_name()).await?;
+    minter.record(*accepted.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?).await;
+    accepted
+}
+
+fn generate() -> anyhow::Result<Token> {
+    Token::generate().context("the system gives no random numbers")
+}
+
+impl Minter {
+    /// The token, and the CA for members to pin. Leaves nothing behind if it fails.
+    pub async fn mint(&self, spec: JoinTokenSpec, server: &HubAddress) -> anyhow::Result<(Token, CaBundle)> {
+        let token = generate()?;
+        let id = token.id().clone();
+        let tokens = Api::<JoinToken>::all(self.client.clone());
+        let terms = tokens.create(&PostParams::default(), &JoinToken::new(id.as_str(), spec)).await;
+        let minted = self.complete(token, &terms.context("create the JoinToken")?, server).await;
+        if minted.is_err() {
+            // If this fails too, what is left is of no use to anyone: its secret was never shown.
+            let _ = delete(&self.client, &id).await;
+        }
+        minted
+    }
+
+    async fn complete(
+        &self,
+        token: Token,
+        terms: &JoinToken,
+        server: &HubAddress,
+    ) -> anyhow::Result<(Token, CaBundle)> {
+        let is_own_route = self.config.cluster_url.to_string().parse().as_ref() == Ok(server);
+        let cluster_info = public(&self.client).get_opt(CLUSTER_INFO).await.context("read cluster-info")?;
+        let published = cluster_info.as_ref().and_then(info::published_ca);
+        let own = self.config.root_cert.clone().and_then(|certificates| CaBundle::from_der(certificates).ok());
+        let ca = match (&published, own) {
+            // Something in front of the API server has a CA of its own.
+            (Some(published), Some(own)) if is_own_route && published.pinned(&own.pins()).is_none() => own,
+            (published, own) => {
+                published.clone().or(own).context("the hub's CA is unknown: set the hub chart's hub.caBundle")?
+            }
+        };
+        if self.hub.identity == Mode::ServiceAccount {
+            return Ok((self.account_token(&token, terms).await?.carrying(ca.clone()), ca));
+        }
+        self.store_bootstrap_token(&token, terms.spec.expires_at.0, Some(terms)).await?;
+        if self.accepts(&token).await? {
+            self.record(true).await;
+        } else if terms.spec.expires_at.0 > Timestamp::now() {
+            // Where members take another way to the hub, it may be only ours that turns the token away.
+            if is_own_route {
+                self.record(false).await;
+            }
+            ensure!(!is_own_route, Feature::BootstrapTokens.remedy());
+            eprintln!("warning: as seen from here, {}", Feature::BootstrapTokens.remedy());
+        }
+        let is_discoverable = published.as_ref() == Some(&ca) && self.shows_signature(&token, terms).await?;
+        Ok((if is_discoverable { token } else { token.carrying(ca.clone()) }, ca))
+    }
+
+    fn bootstrap_secrets(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), "kube-system")
+    }
+
+    async fn store_bootstrap_token(
+        &self,
+        token: &Token,
+        until: Timestamp,
+        terms: Option<&JoinToken>,
+    ) -> anyhow::Result<()> {
+        let secret = from_value(json!({
+            "metadata": metadata(&token.id().secret_name(), terms),
+            "type": "bootstrap.kubernetes.io/token",
+            "stringData": {
+                "description": "Joins a cluster to Lanyard",
+                "token-id": token.id().as_str(),
+                "token-secret": token.secret().expose_secret(),
+                "expiration": until,
+                "usage-bootstrap-authentication": "true",
+                "usage-bootstrap-signing": terms.is_some().to_string(),
+                "auth-extra-groups": BOOTSTRAP_GROUP,
+            },
+        }))?;
+        self.bootstrap_secrets()
+            .create(&PostParams::default(), &secret)
+            .await
+            .context("create the token's Secret")
+            .map(drop)
+    }
+
+    fn client_as(&self, auth_info: AuthInfo) -> kube::Result<Client> {
+        let mut config = self.config.clone();
+        config.auth_info = auth_info;
+        Ok(Link::new(config)?.client())
+    }
+
+    async fn accepts(&self, token: &Token) -> anyhow::Result<bool> {
+        let holder = self.client_as(AuthInfo { token: Some(token.bearer()), ..AuthInfo::default() })?;
+        let requests = Api::<CertificateSigningRequest>::all(holder);
+        soon(async || match requests.get_opt("lanyard-token-check").await {
+            Err(error) if code(&error) == Some(401) => Ok(false),
+            Err(error) if code(&error).is_none() => Err(error).context("try the token"),
+            _ => Ok(true),
+        })
+        .await
+    }
+
+    /// Whether a stranger sees cluster-info with this token's signature.
+    async fn shows_signature(&self, token: &Token, terms: &JoinToken) -> anyhow::Result<bool> {
+        let config_maps = public(&self.client_as(AuthInfo::default())?);
+        let is_signed = async || Ok(info::signature(&config_maps.get(CLUSTER_INFO).await?, token.id()).is_some());
+        let has_expired = || terms.spec.expires_at.0 < Timestamp::now();
+        Ok(soon(async || is_signed().await.map(|is_signed| is_signed || has_expired())).await.unwrap_or(false))
+    }
+
+    /// For `lanyard doctor` and the shim's metrics. Not everyone who may make tokens may write it.
+    async fn record(&self, works: bool) {
+        if self.hub.has(Feature::BootstrapTokens) != Some(works) {
+            let patch = Patch::Merge(json!({"data": Feature::BootstrapTokens.entry(works)}));
+            let _ = public(&self.client).patch(HUB_INFO, &PatchParams::default(), &patch).await;
+        }
+    }
+
+    async fn account_token(&self, token: &Token, terms: &JoinToken) -> anyhow::Result<Token> {
+        let (id, namespace, post) = (token.id(), &self.hub.namespace, PostParams::default());
+        let name = id.service_account();
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let account =
+            from_value(json!({"metadata": metadata(&name, Some(terms)), "automountServiceAccountToken": false}))?;
+        accounts.create(&post, &account).await.context("create the token's ServiceAccount")?;
+        let binding: ClusterRoleBinding = from_value(json!({
+            "metadata": metadata(&format!("{JOIN_ROLE}:{id}"), Some(terms)),
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": JOIN_ROLE},
+            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
+        }))?;
+        Api::all(self.client.clone()).create(&post, &binding).await.context("bind the token's ServiceAccount")?;
+
+        let seconds = terms.spec.expires_at.0.duration_since(Timestamp::now()).as_secs().max(SHORTEST_ACCOUNT_TOKEN);
+        let request: TokenRequest = from_value(json!({"spec": {"audiences": [], "expirationSeconds": seconds}}))?;
+        let issued =
+            json!(accounts.create_token_request(&name, &post, &request).await.context("request a token")?.status);
+        let field = |name| issued.get(name).and_then(Value::as_str).context("the hub issued no token");
+        let ends: Timestamp = field("expirationTimestamp")?.parse()?;
+        if terms.spec.expires_at.0.duration_since(ends) > SignedDuration::from_mins(1) {
+            let patch = Patch::Merge(json!({"spec": {"expiresAt": ends}}));
+            Api::<JoinToken>::all(self.client.clone()).patch(id.as_str(), &PatchParams::default(), &patch).await?;
+            eprintln!("warning: the hub limits how long a token lasts; this one expires at {ends}");
+        }
+        Ok(Token::of_service_account(id.clone(), field("token")?.into()))
+    }
+}
+
+fn public(client: &Client) -> Api<ConfigMap> {
+    Api::namespaced(client.clone(), info::NAMESPACE)
+}
+
+fn metadata(name: &str, owner: Option<&JoinToken>) -> Value {
+    json!({"name": name, "ownerReferences": Vec::from_iter(owner.and_then(|owner| owner.owner_ref(&())))})
+}
+
+/// Whether `holds` comes true within [`PATIENCE`].
+async fn soon(holds: impl AsyncFn() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
+    let start = Instant::now();
+    while !holds().await? {
+        if start.elapsed() > PATIENCE {
+            return Ok(false);
+        }
+        tokio::time::sleep((start.elapsed() / 4).max(Duration::from_millis(20))).await;
+    }
+    Ok(true)
+}

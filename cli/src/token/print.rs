@@ -1,0 +1,44 @@
+//! The commands that join a member with a new token.
+
+use lanyard_api::{
+    ClusterName,
+    identity::{HubAddress, Pins},
+    markers::DEFAULT_NAMESPACE,
+    token::Token,
+};
+
+pub struct Invitation {
+    pub server: HubAddress,
+    pub token: Token,
+    pub pins: Pins,
+    pub cluster: Option<ClusterName>,
+}
+
+impl Invitation {
+    pub fn register_command(&self) -> String {
+        let Self { pins, .. } = self;
+        let (server, token, name) = (word(self.server.without_scheme()), self.token.expose(), self.name());
+        format!("lanyard register {server} --token {token} --discovery-token-ca-cert-hash {pins} --cluster-name {name}")
+    }
+
+    pub fn helm_command(&self) -> String {
+        let server = word(&format!("hub.server={}", self.server));
+        // helm splits a value at each bare comma.
+        let pins = word(&format!("hub.caCertHash={}", self.pins).replace(',', "\\,"));
+        format!(
+            "helm upgrade --install lanyard-agent charts/lanyard-agent -n {DEFAULT_NAMESPACE} --create-namespace \
+             --reset-then-reuse-values --set-string clusterName={} --set {server} --set hub.token={} --set {pins}",
+            self.name(),
+            self.token.expose()
+        )
+    }
+
+    fn name(&self) -> &str {
+        self.cluster.as_ref().map_or("\"${CLUSTER_NAME:?}\"", ClusterName::as_str)
+    }
+}
+
+/// One word for a shell. The checked types that go in hold no quote.
+fn word(text: &str) -> String {
+    if text.contains(['[', '\\']) { format!("'{text}'") } else { text.to_owned() }
+}

@@ -1,0 +1,212 @@
+//! What a join needs from the hub itself: a CA in cluster-info, a signer, and anonymous reads. What is missing goes
+//! into the ConfigMap kube-public/lanyard-hub with its remedy.
+
+use super::answer::{Handle, write_answer};
+use crate::Context;
+use k8s_openapi::{
+    ByteString,
+    api::{
+        certificates::v1::{CertificateSigningRequest as Csr, CertificateSigningRequestSpec},
+        core::v1::ConfigMap,
+    },
+};
+use kube::{
+    Api, Config, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, PostParams},
+    runtime::watcher,
+};
+use lanyard_api::identity::{
+    CaBundle, Mode,
+    hub_info::{self, CLUSTER_INFO, Feature, HUB_INFO, HubInfo},
+    request,
+};
+use lanyard_daemon::{
+    Link, Mirror, Next, ObjectKey, Queue,
+    errors::{code, found},
+    metrics,
+    mirror::Version,
+    process::read_kubeconfig,
+};
+use parking_lot::Mutex;
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
+use serde_json::{Value, json};
+use std::{fmt, sync::LazyLock, time::Duration};
+use tokio::time::Instant;
+
+/// On a cluster-info that the chart made and left for the shim to fill.
+const FOLLOW_ANNOTATION: &str = "lanyard.dev/follow-root-ca";
+const ROOT_CA: &str = "kube-root-ca.crt";
+const PROBE: &str = "lanyard-signer-probe";
+const SIGNER_PATIENCE: Duration = Duration::from_secs(15);
+
+type Labels = [(&'static str, &'static str); 1];
+static MISSING: LazyLock<Family<Labels, Gauge>> =
+    LazyLock::new(|| metrics::register("hub_feature_missing", "1 for each feature that joins use and the hub lacks"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Task {
+    PublishCa,
+    TrySigner,
+    TryAnonymous,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+struct Features<'a> {
+    context: &'a Context,
+    api: Api<ConfigMap>,
+    config_maps: Mirror<ConfigMap>,
+    probing_since: Mutex<Option<Instant>>,
+}
+
+pub async fn run(context: &Context) -> ! {
+    let api = Api::namespaced(context.client.clone(), hub_info::NAMESPACE);
+    let features = Features { context, api, config_maps: Mirror::default(), probing_since: Mutex::default() };
+    let queue = Queue::new(Duration::from_secs(30));
+    let changed = |key: &ObjectKey, _: Option<&ConfigMap>, _: Option<&ConfigMap>| {
+        queue.add(Task::PublishCa);
+        if key.name == HUB_INFO {
+            features.export();
+            if context.options.enrollment.identity == Mode::Certificate {
+                queue.add(Task::TrySigner);
+                queue.add(Task::TryAnonymous);
+            }
+        }
+    };
+    let work = async {
+        features.config_maps.synced().await;
+        queue.run("hub feature", 3, |task| features.run(task)).await
+    };
+    tokio::select! {
+        never = features.config_maps.follow(features.api.clone(), watcher::Config::default(), |it| it, changed) => never,
+        never = work => never,
+    }
+}
+
+impl Features<'_> {
+    async fn run(&self, task: Task) -> anyhow::Result<Next> {
+        match task {
+            Task::PublishCa => self.publish_ca().await.map(|()| Next::Done),
+            Task::TrySigner => self.try_signer().await,
+            Task::TryAnonymous => self.try_anonymous().await,
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<std::sync::Arc<ConfigMap>> {
+        self.config_maps.get(&ObjectKey::new(hub_info::NAMESPACE, name))
+    }
+
+    fn info(&self) -> Option<HubInfo> {
+        HubInfo::of(&*self.get(HUB_INFO)?)
+    }
+
+    async fn set(&self, name: &str, data: Value) -> kube::Result<()> {
+        let written = self.api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"data": data}))).await?;
+        self.config_maps.record(ObjectKey::of(&written.metadata), Version::of(&written.metadata), written);
+        Ok(())
+    }
+
+    /// Agents learn a new CA from cluster-info, so it follows the bundle that Kubernetes gives to pods.
+    async fn publish_ca(&self) -> anyhow::Result<()> {
+        let cluster_info = self.get(CLUSTER_INFO).filter(|it| it.annotations().contains_key(FOLLOW_ANNOTATION));
+        let ca = self.get(ROOT_CA).and_then(|root| root.data.as_ref()?.get("ca.crt")?.parse::<CaBundle>().ok());
+        let (Some(cluster_info), Some(ca)) = (cluster_info, ca) else { return Ok(()) };
+        let server = self.info().and_then(|info| info.server).map(|server| server.to_string());
+        let published = hub_info::kubeconfig(&cluster_info);
+        let is_current = hub_info::published_ca(&cluster_info).as_ref() == Some(&ca)
+            && server
+                .as_ref()
+                .is_none_or(|server| published.is_some_and(|text| text.contains(&json!(server).to_string())));
+        if !is_current {
+            let old = published.and_then(|text| kube::config::Kubeconfig::from_yaml(text).ok());
+            let server = server.or_else(|| old?.clusters.into_iter().next()?.cluster?.server);
+            let cluster = json!({"server": server.unwrap_or_default(), "certificate-authority-data": ca.base64()});
+            let file = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
+            self.set(CLUSTER_INFO, json!({"kubeconfig": format!("{file:#}\n")})).await?;
+        }
+        Ok(())
+    }
+
+    async fn try_signer(&self) -> anyhow::Result<Next> {
+        if self.info().is_none_or(|info| info.has(Feature::Signer) == Some(true)) {
+            return Ok(Next::Done);
+        }
+        let api = Api::<Csr>::all(self.context.client.clone());
+        let Some(probe) = found(api.get(PROBE).await, PROBE)? else {
+            // Only a request that the shim made is approved, never one that it finds.
+            let made = api.create(&PostParams::default(), &probe_request()?).await?;
+            let handle = Handle { name: PROBE.to_owned(), version: made.resource_version() };
+            write_answer(&api, &handle, "Approved", "Probe", "lanyard-hub-shim checks that the hub signs").await?;
+            return Ok(Next::Retry);
+        };
+        let status = probe.status.unwrap_or_default();
+        if status.certificate.is_some() || status.conditions.is_none() {
+            api.delete(PROBE, &DeleteParams::default()).await?;
+        }
+        let waited = self.probing_since.lock().get_or_insert_with(Instant::now).elapsed();
+        match status.certificate {
+            Some(_) => {
+                *self.probing_since.lock() = None;
+                self.record(Feature::Signer, true).await
+            }
+            None if waited > SIGNER_PATIENCE => self.record(Feature::Signer, false).await,
+            None => Ok(Next::RetryWithin(Duration::from_secs(2))),
+        }
+    }
+
+    async fn try_anonymous(&self) -> anyhow::Result<Next> {
+        let mut config = match &self.context.options.daemon.kubeconfig {
+            Some(path) => read_kubeconfig(path, None).await?,
+            None => Config::infer().await?,
+        };
+        config.auth_info = kube::config::AuthInfo::default();
+        let stranger = Link::new(config)?;
+        match Api::<ConfigMap>::namespaced(stranger.client(), hub_info::NAMESPACE).get_metadata_opt(CLUSTER_INFO).await
+        {
+            Ok(_) => self.record(Feature::AnonymousClusterInfo, true).await,
+            Err(error) if matches!(code(&error), Some(401 | 403)) => {
+                self.record(Feature::AnonymousClusterInfo, false).await
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Asks for another try while the feature is missing.
+    async fn record(&self, feature: Feature, works: bool) -> anyhow::Result<Next> {
+        if self.info().is_some_and(|info| info.has(feature) != Some(works)) {
+            self.set(HUB_INFO, feature.entry(works)).await?;
+            self.export();
+        }
+        Ok(if works { Next::Done } else { Next::Retry })
+    }
+
+    fn export(&self) {
+        let missing = self.info().map(|info| info.missing()).unwrap_or_default();
+        for feature in Feature::ALL {
+            let is_missing = missing.contains(&feature);
+            if MISSING.get_or_create(&[("feature", feature.key())]).set(is_missing.into()) == 0 && is_missing {
+                tracing::warn!("{}", feature.remedy());
+            }
+        }
+    }
+}
+
+/// For a user who has no rights, with a key that is thrown away.
+fn probe_request() -> Result<Csr, rcgen::Error> {
+    let mut params = rcgen::CertificateParams::default();
+    params.distinguished_name.push(rcgen::DnType::CommonName, "system:lanyard:signer-probe");
+    let spec = CertificateSigningRequestSpec {
+        request: ByteString(params.serialize_request(&rcgen::KeyPair::generate()?)?.pem()?.into_bytes()),
+        signer_name: request::signer(Mode::Certificate).to_owned(),
+        usages: Some(request::USAGES.map(str::to_owned).to_vec()),
+        expiration_seconds: Some(600),
+        ..CertificateSigningRequestSpec::default()
+    };
+    let mut csr = Csr { spec, ..Csr::default() };
+    csr.metadata.name = Some(PROBE.to_owned());
+    Ok(csr)
+}

@@ -1,0 +1,219 @@
+//! Whether a well-formed request gets what it asks for.
+
+use super::request::{Join, Refusal, Request, refuse};
+use lanyard_api::{
+    cluster::Cluster,
+    enrollment::Enrollment,
+    identity::{Mode, request::KEY_RETIRED},
+    token::{JoinTokenSpec, Rejoin},
+};
+
+/// What the hub holds that bears on one join.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub mode: Mode,
+    pub token: Option<&'a JoinTokenSpec>,
+    pub enrollment: Option<&'a Enrollment>,
+    pub cluster: Option<&'a Cluster>,
+    /// The name that the asking member is enrolled under.
+    pub member_name: Option<&'a str>,
+    /// Whether the CSR with this UID has yet to be answered.
+    pub is_pending: &'a dyn Fn(&str) -> bool,
+}
+
+/// Where a join goes on from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Admission {
+    ClaimUse,
+    Enroll,
+    Provision,
+}
+
+/// Whether the Enrollment is the outcome of this very join, and still stands.
+pub fn is_enrolled(request: &Request, join: &Join, enrollment: &Enrollment) -> bool {
+    let spec = &enrollment.spec;
+    (&spec.id, spec.join_token.as_str(), mode_of(enrollment))
+        == (&request.subject.id, join.token.as_str(), request.mode())
+        && spec.revoked_at.is_none()
+        && enrollment.metadata.deletion_timestamp.is_none()
+}
+
+fn mode_of(enrollment: &Enrollment) -> Mode {
+    if enrollment.spec.service_account_namespace.is_some() { Mode::ServiceAccount } else { Mode::Certificate }
+}
+
+pub fn join(request: &Request, join: &Join, facts: Facts) -> Result<Admission, Refusal> {
+    let (name, id) = (&request.subject.cluster, &join.token);
+    let metadata = [facts.cluster.map(|it| &it.metadata), facts.enrollment.map(|it| &it.metadata)];
+    if metadata.into_iter().flatten().any(|metadata| metadata.deletion_timestamp.is_some()) {
+        return refuse("Leaving", format!("the cluster {name} is being unregistered: wait until it is gone"));
+    }
+    let own = facts.enrollment.filter(|enrollment| enrollment.spec.id == request.subject.id);
+    if own.is_some_and(|own| own.spec.revoked_at.is_some()) {
+        return refuse(KEY_RETIRED, "this key's identity was revoked");
+    }
+    let new_token = "make a new one with `lanyard token create`";
+    let Some(token) = facts.token else {
+        return refuse("TokenUnknown", format!("token {id} was deleted: {new_token}"));
+    };
+    if request.created_at > token.expires_at.0 {
+        return refuse("TokenExpired", format!("token {id} expired at {}: {new_token}", token.expires_at.0));
+    }
+    if own.is_some_and(|own| is_enrolled(request, join, own)) {
+        return Ok(Admission::Provision);
+    }
+    if request.mode() != facts.mode {
+        return refuse(
+            "WrongIdentityMode",
+            format!("the hub's value `identity` has changed since token {id}: {new_token}"),
+        );
+    }
+    check_name(request, join, token)?;
+    let earlier = token.used_by.iter().find(|used| used.cluster == *name && used.id == request.subject.id);
+    let admission = match earlier {
+        Some(earlier) if (facts.is_pending)(&earlier.request) => Admission::Enroll,
+        // That join was completed, and its Enrollment has gone since. Its certificate must stay dead.
+        Some(_) => return refuse(KEY_RETIRED, "this key's identity was removed from the hub"),
+        None if token.used_by.len() < token.uses as usize => Admission::ClaimUse,
+        None => {
+            let advice =
+                if facts.member_name == Some(name.as_str()) { rejoin_advice(request) } else { new_token.to_owned() };
+            return refuse("TokenSpent", format!("token {id} is spent: {advice}"));
+        }
+    };
+    if let Some(other) = facts.member_name.filter(|other| *other != name.as_str()) {
+        let message =
+            format!("this member is enrolled as {other} already: keep that name, or run `lanyard unregister {other}`");
+        return refuse("MemberEnrolled", message);
+    }
+    // The same key with another token: the first ran out in the middle of the join.
+    if own.is_none() {
+        check_vacancy(request, join, token.rejoin, facts)?;
+    }
+    Ok(admission)
+}
+
+fn rejoin_advice(request: &Request) -> String {
+    format!(
+        "to enroll the same cluster again, use `lanyard token create --cluster-name {} --rejoin`",
+        request.subject.cluster
+    )
+}
+
+fn check_name(request: &Request, join: &Join, token: &JoinTokenSpec) -> Result<(), Refusal> {
+    let (name, id) = (&request.subject.cluster, &join.token);
+    match (&token.cluster_name, &token.name_prefix) {
+        (Some(only), _) if only != name => {
+            refuse("WrongName", format!("token {id} is for the cluster {only}, not {name}"))
+        }
+        (_, Some(prefix)) if !name.as_str().starts_with(prefix) => {
+            refuse("WrongName", format!("token {id} is for names that start with {prefix}, not {name}"))
+        }
+        (None, _) if token.rejoin.is_some() => refuse("WrongName", format!("the rejoin token {id} names no cluster")),
+        _ => Ok(()),
+    }
+}
+
+fn check_vacancy(request: &Request, join: &Join, rejoin: Option<Rejoin>, facts: Facts) -> Result<(), Refusal> {
+    if facts.enrollment.is_none() && facts.cluster.is_none() {
+        return Ok(());
+    }
+    let name = &request.subject.cluster;
+    let member = facts.enrollment.map(|it| &it.spec.member_id).or_else(|| facts.cluster?.spec.id.as_ref());
+    match rejoin {
+        None => {
+            refuse("NameInUse", format!("the name {name} is in use: choose another or, {}", rejoin_advice(request)))
+        }
+        Some(Rejoin::SameMember) if member.is_some_and(|member| *member != join.member_id) => refuse(
+            "OtherMember",
+            format!(
+                "{name} was another cluster, by its kube-system UID: if it was rebuilt, make the token with --rejoin --rebuilt"
+            ),
+        ),
+        Some(_) => Ok(()),
+    }
+}
+
+pub fn renewal(request: &Request, user: &str, enrollment: Option<&Enrollment>) -> Result<(), Refusal> {
+    let is_own = |it: &Enrollment| {
+        it.user_name().as_deref() == Some(user) && it.spec.id == request.subject.id && mode_of(it) == request.mode()
+    };
+    if enrollment.is_some_and(is_own) {
+        return Ok(());
+    }
+    refuse("NotEnrolled", "a renewal must come from the enrolled identity, and ask for exactly the same subject")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::request::Purpose, *};
+    use lanyard_api::identity::{AgentId, Subject};
+    use serde_json::{Value, json};
+
+    /// The outcome for the key `new` on the member `m`, asking for the name `east` with the token `abcdef`.
+    fn outcome(mut token: Value, enrollment: Option<Value>) -> Result<Admission, &'static str> {
+        let asked = Join { token: "abcdef".parse().unwrap(), member_id: "m".into() };
+        let request = Request {
+            uid: "now".into(),
+            created_at: "2030-01-01T00:00:00Z".parse().unwrap(),
+            subject: Subject { cluster: "east".parse().unwrap(), id: AgentId::of_key(b"new") },
+            purpose: Purpose::Join(asked.clone()),
+            reply_key: None,
+        };
+        token["uses"] = json!(1);
+        token.as_object_mut().unwrap().entry("expiresAt").or_insert(json!("2031-01-01T00:00:00Z"));
+        let token = serde_json::from_value(token).unwrap();
+        let enrollment = enrollment.map(|spec| Enrollment::new("east", serde_json::from_value(spec).unwrap()));
+        let facts = Facts {
+            mode: Mode::Certificate,
+            token: Some(&token),
+            enrollment: enrollment.as_ref(),
+            cluster: None,
+            member_name: None,
+            is_pending: &|uid| uid == "pending",
+        };
+        join(&request, &asked, facts).map_err(|refusal| refusal.reason)
+    }
+
+    fn used(key: &str, request: &str) -> Value {
+        json!({"usedBy": [{"cluster": "east", "id": AgentId::of_key(key.as_bytes()), "request": request}]})
+    }
+
+    fn enrolled(key: &str, member: &str, token: &str) -> Option<Value> {
+        Some(json!({"id": AgentId::of_key(key.as_bytes()), "memberID": member, "joinToken": token}))
+    }
+
+    #[test]
+    fn the_same_key_goes_on_from_any_step() {
+        assert_eq!(outcome(json!({}), None), Ok(Admission::ClaimUse));
+        assert_eq!(outcome(used("new", "pending"), None), Ok(Admission::Enroll));
+        assert_eq!(outcome(used("new", "answered"), enrolled("new", "m", "abcdef")), Ok(Admission::Provision));
+        assert_eq!(outcome(json!({}), enrolled("new", "m", "before")), Ok(Admission::ClaimUse));
+    }
+
+    #[test]
+    fn a_removed_or_revoked_identity_never_comes_back() {
+        assert_eq!(outcome(used("new", "answered"), None), Err(KEY_RETIRED));
+        let mut revoked = enrolled("new", "m", "abcdef").unwrap();
+        revoked["revokedAt"] = json!("2029-01-01T00:00:00Z");
+        assert_eq!(outcome(json!({"clusterName": "east", "rejoin": "Rebuilt"}), Some(revoked)), Err(KEY_RETIRED));
+    }
+
+    #[test]
+    fn a_token_keeps_to_its_terms() {
+        assert_eq!(outcome(used("other", "pending"), None), Err("TokenSpent"));
+        assert_eq!(outcome(json!({"expiresAt": "2029-01-01T00:00:00Z"}), None), Err("TokenExpired"));
+        assert_eq!(outcome(json!({"clusterName": "east-2"}), None), Err("WrongName"));
+        assert_eq!(outcome(json!({"namePrefix": "east-"}), None), Err("WrongName"));
+        assert_eq!(outcome(json!({"rejoin": "Rebuilt"}), None), Err("WrongName"));
+    }
+
+    #[test]
+    fn only_a_rejoin_token_takes_a_name_in_use() {
+        let rejoin = |kind| json!({"clusterName": "east", "rejoin": kind});
+        assert_eq!(outcome(json!({}), enrolled("old", "m", "before")), Err("NameInUse"));
+        assert_eq!(outcome(rejoin("SameMember"), enrolled("old", "m", "before")), Ok(Admission::ClaimUse));
+        assert_eq!(outcome(rejoin("SameMember"), enrolled("old", "n", "before")), Err("OtherMember"));
+        assert_eq!(outcome(rejoin("Rebuilt"), enrolled("old", "n", "before")), Ok(Admission::ClaimUse));
+    }
+}
