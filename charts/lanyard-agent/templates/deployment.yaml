@@ -16,6 +16,10 @@ metadata:
     {{- include "lanyard-agent.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  # Only the leader joins, so a corrected pod would never turn ready beside a refused one. A rolling update with
+  # maxUnavailable: 1 would also avoid that, but Helm 3's --wait would then accept no ready pod at all.
+  strategy:
+    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/name: lanyard-agent
