@@ -46,11 +46,13 @@ spec:
                           description: The resources' API groups; the empty string is the core group.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         nonResourceURLs:
                           description: URL paths that are not resources, such as /metrics. Only in a ClusterRole.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         resourceNames:
                           description: >-
@@ -65,6 +67,7 @@ spec:
                           description: Resources by plural name, or resource/subresource.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         verbs:
                           description: The allowed verbs; * allows all.
@@ -74,10 +77,12 @@ spec:
                       required:
                       - verbs
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                 required:
                 - rules
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               clusterRoleBinding:
                 description: One ClusterRoleBinding. Ignored when clusterRoleBindings has entries.
                 nullable: true
@@ -112,6 +117,7 @@ spec:
                     required:
                     - kind
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   subject:
                     description: Who gets the role. Ignored when subjects has entries.
                     nullable: true
@@ -136,6 +142,7 @@ spec:
                     - kind
                     - name
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   subjects:
                     description: Who gets the role, when there are several.
                     items:
@@ -160,9 +167,14 @@ spec:
                       - kind
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                     type: array
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: give subject or subjects
+                  rule: has(self.subject) || has(self.subjects)
               clusterRoleBindings:
                 description: ClusterRoleBindings to create.
                 items:
@@ -197,6 +209,7 @@ spec:
                       required:
                       - kind
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     subject:
                       description: Who gets the role. Ignored when subjects has entries.
                       nullable: true
@@ -221,6 +234,7 @@ spec:
                       - kind
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     subjects:
                       description: Who gets the role, when there are several.
                       items:
@@ -245,9 +259,16 @@ spec:
                         - kind
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                       type: array
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: give subject or subjects
+                    rule: has(self.subject) || has(self.subjects)
+                maxItems: 1500
+                nullable: true
                 type: array
               roleBindings:
                 description: RoleBindings to create.
@@ -292,18 +313,24 @@ spec:
                                 description: What the label's value is compared with.
                                 items:
                                   type: string
+                                nullable: true
                                 type: array
                             required:
                             - key
                             - operator
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                           type: array
                         matchLabels:
                           additionalProperties:
+                            nullable: true
                             type: string
                           description: Labels that must have exactly these values.
+                          nullable: true
                           type: object
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     roleRef:
                       description: >-
                         The role to bind. With kind alone, it is the role of that kind named after this
@@ -326,6 +353,7 @@ spec:
                       required:
                       - kind
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     subject:
                       description: Who gets the role. Ignored when subjects has entries.
                       nullable: true
@@ -350,6 +378,7 @@ spec:
                       - kind
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     subjects:
                       description: Who gets the role, when there are several.
                       items:
@@ -374,11 +403,20 @@ spec:
                         - kind
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                       type: array
                   required:
                   - roleRef
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: give subject or subjects
+                    rule: has(self.subject) || has(self.subjects)
+                  - message: give exactly one of namespace and namespaceSelector
+                    rule: has(self.__namespace__) != has(self.namespaceSelector)
+                maxItems: 1500
+                nullable: true
                 type: array
               roles:
                 description: Roles to create, each named after this object.
@@ -412,18 +450,24 @@ spec:
                                 description: What the label's value is compared with.
                                 items:
                                   type: string
+                                nullable: true
                                 type: array
                             required:
                             - key
                             - operator
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                           type: array
                         matchLabels:
                           additionalProperties:
+                            nullable: true
                             type: string
                           description: Labels that must have exactly these values.
+                          nullable: true
                           type: object
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     rules:
                       description: What the role allows.
                       items:
@@ -432,11 +476,13 @@ spec:
                             description: The resources' API groups; the empty string is the core group.
                             items:
                               type: string
+                            nullable: true
                             type: array
                           nonResourceURLs:
                             description: URL paths that are not resources, such as /metrics. Only in a ClusterRole.
                             items:
                               type: string
+                            nullable: true
                             type: array
                           resourceNames:
                             description: >-
@@ -451,6 +497,7 @@ spec:
                             description: Resources by plural name, or resource/subresource.
                             items:
                               type: string
+                            nullable: true
                             type: array
                           verbs:
                             description: The allowed verbs; * allows all.
@@ -460,10 +507,17 @@ spec:
                         required:
                         - verbs
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                   required:
                   - rules
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: give exactly one of namespace and namespaceSelector
+                    rule: has(self.__namespace__) != has(self.namespaceSelector)
+                maxItems: 1500
+                nullable: true
                 type: array
               validate:
                 description: >-
@@ -472,6 +526,10 @@ spec:
                 nullable: true
                 type: boolean
             type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: "at most 1500 roles and bindings fit one ClusterPermission: split it"
+              rule: "(has(self.clusterRole) ? 1 : 0) + (has(self.clusterRoleBindings) ? size(self.clusterRoleBindings) : 0) + (has(self.roles) ? size(self.roles) : 0) + (has(self.roleBindings) ? size(self.roleBindings) : 0) <= 1500"
           status:
             description: What the member last confirmed.
             nullable: true
@@ -784,6 +842,7 @@ spec:
         - spec
         title: ClusterPermission
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:

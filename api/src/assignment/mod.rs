@@ -1,0 +1,267 @@
+//! MulticlusterRoleAssignment: one subject's roles across the fleet.
+
+mod names;
+mod report;
+mod revoking;
+mod status;
+
+pub use names::*;
+pub use report::*;
+pub use revoking::*;
+pub use status::*;
+
+use crate::{
+    ClusterName,
+    names::{DNS_LABEL_PATTERN, is_dns_label, is_path_segment},
+    permission::{self, RBAC_GROUP},
+    selector::{LabelSelector, SelectorError},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Holds an MRA until every member has confirmed its revocation.
+pub const FINALIZER: &str = "lanyard.dev/assignment";
+/// The hub chart makes this namespace for MRAs.
+pub const GLOBAL_NAMESPACE: &str = "open-cluster-management-global-set";
+
+pub const MAX_ASSIGNMENTS: usize = 100;
+/// In one assignment.
+pub const MAX_NAMESPACES: usize = 1000;
+/// In one assignment.
+pub const MAX_CLUSTER_NAMES: usize = 5000;
+
+/// Who gets which roles on which clusters.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "rbac.open-cluster-management.io", version = "v1alpha1", kind = "MulticlusterRoleAssignment")]
+#[kube(namespaced, status = "MulticlusterRoleAssignmentStatus", shortname = "mra", category = "lanyard")]
+#[kube(doc = "Gives one subject roles on member clusters. Deleting it revokes them, and waits for each member.")]
+#[kube(printcolumn = r#"{"name":"Subject","type":"string","jsonPath":".spec.subject.name"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MulticlusterRoleAssignmentSpec {
+    /// Who gets the roles.
+    pub subject: Subject,
+    /// Each gives one ClusterRole on some clusters.
+    #[schemars(length(min = 1, max = MAX_ASSIGNMENTS))]
+    pub role_assignments: Vec<RoleAssignment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Subject {
+    /// User, Group or ServiceAccount.
+    pub kind: SubjectKind,
+    /// The name as the members' API servers authenticate it.
+    #[schemars(length(min = 1, max = 1024))]
+    pub name: String,
+    /// rbac.authorization.k8s.io or empty; it may be left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_group: Option<String>,
+    /// A ServiceAccount's namespace on the members. It does not limit where the roles apply: targetNamespaces does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SubjectKind {
+    User,
+    Group,
+    ServiceAccount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RoleAssignment {
+    /// Names this assignment in status.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// A ClusterRole that exists on the members.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[^/%]+$"))]
+    pub cluster_role: String,
+    /// The members' namespaces in which the role applies; they are never created. Without this key the role applies in
+    /// the whole cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = MAX_NAMESPACES), inner(length(max = 63), pattern(DNS_LABEL_PATTERN)))]
+    pub target_namespaces: Option<Vec<String>>,
+    /// The clusters on which the role applies.
+    pub cluster_selection: ClusterSelection,
+    /// When each agent revokes the role, whether or not it can reach the hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ClusterSelection {
+    /// clusterNames or labelSelector: which of the two other keys is given.
+    #[serde(rename = "type")]
+    pub type_: SelectionType,
+    /// Clusters by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = MAX_CLUSTER_NAMES))]
+    pub cluster_names: Option<Vec<ClusterName>>,
+    /// Clusters by the labels of their Cluster objects, now or later. It may not be empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SelectionType {
+    ClusterNames,
+    LabelSelector,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum InvalidSpec {
+    #[error("subject.namespace must name a namespace for a ServiceAccount, and be left out for a User or Group")]
+    SubjectNamespace,
+    #[error("subject.apiGroup must be {RBAC_GROUP} or empty")]
+    SubjectGroup,
+    #[error("subject.name is empty")]
+    SubjectName,
+    #[error("`{0}` needs 1 to {1} entries, and has {2}")]
+    Length(&'static str, usize, usize),
+    #[error("two different assignments are named {0:?}: rename one")]
+    SameName(String),
+    #[error("{0:?} is not a valid name for a ClusterRole")]
+    Role(String),
+    #[error("{0:?} is not a valid namespace name")]
+    Namespace(String),
+    #[error("clusterSelection needs the key that its type names, and not the other")]
+    Selection,
+    #[error(transparent)]
+    Selector(#[from] SelectorError),
+}
+
+fn check_length(key: &'static str, length: usize, limit: usize) -> Result<(), InvalidSpec> {
+    if (1..=limit).contains(&length) { Ok(()) } else { Err(InvalidSpec::Length(key, limit, length)) }
+}
+
+impl MulticlusterRoleAssignmentSpec {
+    /// Repeats what admission checks, as a policy can be missing or not yet in force.
+    pub fn check(&self) -> Result<(), InvalidSpec> {
+        self.subject.check()?;
+        check_length("roleAssignments", self.role_assignments.len(), MAX_ASSIGNMENTS)?;
+        self.role_assignments.iter().try_for_each(|assignment| {
+            if self.role_assignments.iter().any(|other| other.name == assignment.name && other != assignment) {
+                return Err(InvalidSpec::SameName(assignment.name.clone()));
+            }
+            assignment.check()
+        })
+    }
+}
+
+impl Subject {
+    fn check(&self) -> Result<(), InvalidSpec> {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        let fits = if self.kind == SubjectKind::ServiceAccount { is_dns_label(namespace) } else { namespace.is_empty() };
+        if !fits {
+            Err(InvalidSpec::SubjectNamespace)
+        } else if self.name.is_empty() {
+            Err(InvalidSpec::SubjectName)
+        } else if !matches!(self.api_group.as_deref(), None | Some("" | RBAC_GROUP)) {
+            Err(InvalidSpec::SubjectGroup)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The subject in the one form that a member accepts for its kind.
+    pub fn in_binding(&self) -> permission::Subject {
+        let is_account = self.kind == SubjectKind::ServiceAccount;
+        permission::Subject {
+            kind: format!("{:?}", self.kind),
+            name: self.name.clone(),
+            api_group: (!is_account).then(|| RBAC_GROUP.to_owned()),
+            namespace: self.namespace.clone().filter(|_| is_account),
+        }
+    }
+}
+
+impl RoleAssignment {
+    fn check(&self) -> Result<(), InvalidSpec> {
+        if !is_path_segment(&self.cluster_role) {
+            return Err(InvalidSpec::Role(self.cluster_role.clone()));
+        }
+        if let Some(namespaces) = &self.target_namespaces {
+            check_length("targetNamespaces", namespaces.len(), MAX_NAMESPACES)?;
+            if let Some(bad) = namespaces.iter().find(|namespace| !is_dns_label(namespace)) {
+                return Err(InvalidSpec::Namespace(bad.clone()));
+            }
+        }
+        let ClusterSelection { type_, cluster_names, label_selector } = &self.cluster_selection;
+        match (type_, cluster_names, label_selector) {
+            (SelectionType::ClusterNames, Some(names), None) => {
+                check_length("clusterNames", names.len(), MAX_CLUSTER_NAMES)
+            }
+            (SelectionType::LabelSelector, None, Some(selector)) => Ok(selector.check()?),
+            _ => Err(InvalidSpec::Selection),
+        }
+    }
+}
+
+impl ClusterSelection {
+    pub fn by_names(names: Vec<ClusterName>) -> Self {
+        Self { type_: SelectionType::ClusterNames, cluster_names: Some(names), label_selector: None }
+    }
+
+    pub fn by_labels(selector: LabelSelector) -> Self {
+        Self { type_: SelectionType::LabelSelector, cluster_names: None, label_selector: Some(selector) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn check(edit: impl FnOnce(&mut Value)) -> Result<(), InvalidSpec> {
+        let selection = json!({"type": "clusterNames", "clusterNames": ["east"]});
+        let mut spec = json!({
+            "subject": {"kind": "User", "name": "ana"},
+            "roleAssignments": [{"name": "a", "clusterRole": "view", "clusterSelection": selection}],
+        });
+        edit(&mut spec);
+        serde_json::from_value::<MulticlusterRoleAssignmentSpec>(spec).unwrap().check()
+    }
+
+    #[test]
+    fn what_would_be_wider_than_it_reads_is_refused() {
+        assert_eq!(check(|_| {}), Ok(()));
+        assert_eq!(check(|s| s["subject"]["namespace"] = json!("dev")), Err(InvalidSpec::SubjectNamespace));
+        assert_eq!(check(|s| s["subject"]["kind"] = json!("ServiceAccount")), Err(InvalidSpec::SubjectNamespace));
+        assert_eq!(
+            check(|s| s["roleAssignments"][0]["targetNamespaces"] = json!([])),
+            Err(InvalidSpec::Length("targetNamespaces", MAX_NAMESPACES, 0))
+        );
+        let both = |s: &mut Value| {
+            s["roleAssignments"][0]["clusterSelection"]["labelSelector"] = json!({"matchLabels": {"env": "dev"}});
+        };
+        assert_eq!(check(both), Err(InvalidSpec::Selection));
+    }
+
+    #[test]
+    fn a_name_may_repeat_only_with_its_whole_assignment() {
+        let repeat = |role: &'static str| {
+            move |s: &mut Value| {
+                let mut second = s["roleAssignments"][0].clone();
+                second["clusterRole"] = json!(role);
+                s["roleAssignments"].as_array_mut().unwrap().push(second);
+            }
+        };
+        assert_eq!(check(repeat("view")), Ok(()));
+        assert_eq!(check(repeat("admin")), Err(InvalidSpec::SameName("a".into())));
+    }
+}

@@ -1,0 +1,82 @@
+//! What the shim reports on an MRA.
+
+use crate::conditions::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const VALIDATED: &str = "Validated";
+/// True once the hub holds the right ClusterPermissions. It says nothing about the members.
+pub const APPLIED: &str = "Applied";
+/// True while every assignment that has not expired is Active and no revocation is pending.
+pub const READY: &str = "Ready";
+
+pub mod reason {
+    pub const SPEC_IS_VALID: &str = "SpecIsValid";
+    pub const INVALID_SPEC: &str = "InvalidSpec";
+
+    /// Of [`APPLIED`](super::APPLIED); the first two also of an assignment.
+    pub const PERMISSION_APPLIED: &str = "ClusterPermissionApplied";
+    pub const PERMISSION_FAILED: &str = "ClusterPermissionFailed";
+    pub const APPLY_IN_PROGRESS: &str = "ApplyInProgress";
+
+    /// Of [`READY`](super::READY).
+    pub const ALL_APPLIED: &str = "AllApplied";
+    pub const APPLY_FAILED: &str = "ApplyFailed";
+    pub const PARTIAL_FAILURE: &str = "PartialFailure";
+    pub const IN_PROGRESS: &str = "InProgress";
+
+    /// Of [`READY`](super::READY) and of an assignment.
+    pub const EXPIRED: &str = "Expired";
+    pub const REVOCATION_PENDING: &str = "RevocationPending";
+
+    /// Of an assignment whose clusters are known, and have not all confirmed it.
+    pub const CLUSTERS_VALID: &str = "ClustersValid";
+    pub const NO_MATCHING_CLUSTERS: &str = "NoMatchingClusters";
+    pub const MISSING_CLUSTERS: &str = "MissingClusters";
+}
+
+/// What the members have confirmed, for the generation that the conditions name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MulticlusterRoleAssignmentStatus {
+    /// Validated: the spec is accepted. Applied: the hub holds its ClusterPermissions. Ready: every assignment that has
+    /// not expired is Active, and no revocation is pending.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The state of each assignment.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub role_assignments: Vec<RoleAssignmentStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RoleAssignmentStatus {
+    /// The assignment's name.
+    pub name: String,
+    /// Active: every selected member is Ready, holds the bindings and has the role. Pending: a member has yet to confirm.
+    /// Error: something is missing or was refused. Expired: its time is up, and every member has removed it.
+    pub status: Phase,
+    /// The cause in one word.
+    #[serde(default)]
+    pub reason: String,
+    /// The cause in full, with the first few clusters that lag.
+    #[serde(default)]
+    pub message: String,
+    /// When the shim first saw this assignment.
+    pub created_at: Time,
+    /// How many clusters it selects.
+    #[serde(default)]
+    pub selected_clusters: i32,
+    /// How many of those have confirmed it, or its expiry.
+    #[serde(default)]
+    pub confirmed_clusters: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Pending,
+    Active,
+    Error,
+    Expired,
+}

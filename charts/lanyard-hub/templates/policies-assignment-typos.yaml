@@ -1,0 +1,93 @@
+# Generated from api/ by `UPDATE_CHARTS=1 cargo test --workspace --lib chart_`.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: lanyard-multiclusterroleassignments-typos
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username !=
+      'system:serviceaccount:{{.Release.Namespace}}:lanyard-hub-shim'
+    name: not-the-shim
+  - expression: >-
+      oldObject == null || object.metadata.generation !=
+      oldObject.metadata.generation ||
+      object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') !=
+      oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+    name: content-changed
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - rbac.open-cluster-management.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - multiclusterroleassignments
+  validations:
+  - expression: >-
+      variables.root.all(k, k in ['apiVersion', 'kind', 'metadata', 'spec', 'status']
+      && variables.root[k] != null)
+    messageExpression: "variables.root.map(k, !(k in ['apiVersion', 'kind', 'metadata', 'spec', 'status']) || variables.root[k] == null, k in ['apiVersion', 'kind', 'metadata', 'spec', 'status'] ? '`' + string(k) + '` in the top level is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in the top level: check its spelling and indentation (known here: apiVersion, kind, metadata, spec, status)')[0]"
+  - expression: "!has(variables.root.spec) || variables.root.spec.all(k, k in ['roleAssignments', 'subject'] && variables.root.spec[k] != null)"
+    messageExpression: "variables.root.spec.map(k, !(k in ['roleAssignments', 'subject']) || variables.root.spec[k] == null, k in ['roleAssignments', 'subject'] ? '`' + string(k) + '` in spec is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec: check its spelling and indentation (known here: roleAssignments, subject)')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, x0.all(k, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(x0.all(k, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null)), x0.map(k, !(k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces']) || x0[k] == null, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] ? '`' + string(k) + '` in spec.roleAssignments[] is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[]: check its spelling and indentation (known here: clusterRole, clusterSelection, expiresAt, name, targetNamespaces)')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x1, !has(x1.clusterSelection) || x1.clusterSelection.all(k, k in ['clusterNames', 'labelSelector', 'type'] && x1.clusterSelection[k] != null))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x1, !(!has(x1.clusterSelection) || x1.clusterSelection.all(k, k in ['clusterNames', 'labelSelector', 'type'] && x1.clusterSelection[k] != null)), x1.clusterSelection.map(k, !(k in ['clusterNames', 'labelSelector', 'type']) || x1.clusterSelection[k] == null, k in ['clusterNames', 'labelSelector', 'type'] ? '`' + string(k) + '` in spec.roleAssignments[].clusterSelection is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[].clusterSelection: check its spelling and indentation (known here: clusterNames, labelSelector, type)')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x2, !has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || x2.clusterSelection.labelSelector.all(k, k in ['matchExpressions', 'matchLabels'] && x2.clusterSelection.labelSelector[k] != null))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x2, !(!has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || x2.clusterSelection.labelSelector.all(k, k in ['matchExpressions', 'matchLabels'] && x2.clusterSelection.labelSelector[k] != null)), x2.clusterSelection.labelSelector.map(k, !(k in ['matchExpressions', 'matchLabels']) || x2.clusterSelection.labelSelector[k] == null, k in ['matchExpressions', 'matchLabels'] ? '`' + string(k) + '` in spec.roleAssignments[].clusterSelection.labelSelector is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[].clusterSelection.labelSelector: check its spelling and indentation (known here: matchExpressions, matchLabels)')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x3, !has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, x0.all(k, k in ['key', 'operator', 'values'] && x0[k] != null)))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x3, !(!has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, x0.all(k, k in ['key', 'operator', 'values'] && x0[k] != null))), x3.clusterSelection.labelSelector.matchExpressions.map(x0, !(x0.all(k, k in ['key', 'operator', 'values'] && x0[k] != null)), x0.map(k, !(k in ['key', 'operator', 'values']) || x0[k] == null, k in ['key', 'operator', 'values'] ? '`' + string(k) + '` in spec.roleAssignments[].clusterSelection.labelSelector.matchExpressions[] is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[].clusterSelection.labelSelector.matchExpressions[]: check its spelling and indentation (known here: key, operator, values)')[0])[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x3, !has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchLabels) || x3.clusterSelection.labelSelector.matchLabels.all(k, x3.clusterSelection.labelSelector.matchLabels[k] != null))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x3, !(!has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchLabels) || x3.clusterSelection.labelSelector.matchLabels.all(k, x3.clusterSelection.labelSelector.matchLabels[k] != null)), x3.clusterSelection.labelSelector.matchLabels.map(k, x3.clusterSelection.labelSelector.matchLabels[k] == null, '`' + string(k) + '` in spec.roleAssignments[].clusterSelection.labelSelector.matchLabels is null: give it a value or remove the key')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.subject) || variables.root.spec.subject.all(k, k in ['apiGroup', 'kind', 'name', 'namespace'] && variables.root.spec.subject[k] != null)"
+    messageExpression: "variables.root.spec.subject.map(k, !(k in ['apiGroup', 'kind', 'name', 'namespace']) || variables.root.spec.subject[k] == null, k in ['apiGroup', 'kind', 'name', 'namespace'] ? '`' + string(k) + '` in spec.subject is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.subject: check its spelling and indentation (known here: apiGroup, kind, name, namespace)')[0]"
+  - expression: variables.appliedNull == ''
+    messageExpression: "'`' + variables.appliedNull.split('\"')[1] + '` is null: give it a value or remove the key'"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.subject) || (variables.root.spec.subject.kind == 'ServiceAccount') == (variables.root.spec.subject[?'namespace'].orValue('') != '')"
+    messageExpression: "'subject.namespace must name a namespace for a ServiceAccount, and be left out for a User or Group'"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.subject) || variables.root.spec.subject.?apiGroup.orValue('') in ['', 'rbac.authorization.k8s.io']"
+    messageExpression: "'subject.apiGroup must be rbac.authorization.k8s.io or empty'"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x1, !has(x1.clusterSelection) || x1.clusterSelection['type'] in x1.clusterSelection && size(x1.clusterSelection) == 2)"
+    messageExpression: >-
+      variables.root.spec.roleAssignments.map(x1, !(!has(x1.clusterSelection) ||
+      x1.clusterSelection['type'] in x1.clusterSelection && size(x1.clusterSelection) ==
+      2), 'clusterSelection needs the key that its type names, and not the other')[0]
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, variables.root.spec.roleAssignments.all(other, other.name != x0.name || other == x0))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(variables.root.spec.roleAssignments.all(other, other.name != x0.name || other == x0)), 'two different assignments are named ' + string(x0.name) + ': rename one')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, has(x0.targetNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces)))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(has(x0.targetNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces))), '`targetNamespaces` was removed from ' + string(x0.name) + ', which would make it cluster-wide: if you mean that, rename the assignment too')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x2, !has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || size(x2.clusterSelection.labelSelector.?matchLabels.orValue({})) + size(x2.clusterSelection.labelSelector.?matchExpressions.orValue([])) > 0)"
+    messageExpression: "variables.root.spec.roleAssignments.map(x2, !(!has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || size(x2.clusterSelection.labelSelector.?matchLabels.orValue({})) + size(x2.clusterSelection.labelSelector.?matchExpressions.orValue([])) > 0), 'an empty selector would match everything: give it matchLabels or matchExpressions')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x3, !has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, (x0.operator in ['In', 'NotIn']) == (size(x0.?values.orValue([])) > 0)))"
+    messageExpression: >-
+      variables.root.spec.roleAssignments.map(x3, !(!has(x3.clusterSelection) ||
+      !has(x3.clusterSelection.labelSelector) ||
+      !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0,
+      (x0.operator in ['In', 'NotIn']) == (size(x0.?values.orValue([])) > 0))),
+      x3.clusterSelection.labelSelector.matchExpressions.map(x0, !((x0.operator in ['In',
+      'NotIn']) == (size(x0.?values.orValue([])) > 0)), '`values` needs entries with In and
+      NotIn, and none with Exists and DoesNotExist')[0])[0]
+  variables:
+  - expression: dyn(object)
+    name: root
+  - expression: >-
+      (object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') + '"spec":{').split('"spec":{')[1].split(',"status":{')[0].find('"[^"]+":null')
+    name: appliedNull
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: lanyard-multiclusterroleassignments-typos
+spec:
+  policyName: lanyard-multiclusterroleassignments-typos
+  validationActions:
+  - Deny

@@ -1,0 +1,82 @@
+# These guard objects that outlive the chart, so they are kept too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lanyard-assignment-authors
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.open-cluster-management.io]
+        apiVersions: ["*"]
+        resources: [multiclusterroleassignments]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: spec-changed
+      expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  validations:
+    # A check without a namespace asks for the right in all of them.
+    - expression: authorizer.group('rbac.open-cluster-management.io').resource('clusterpermissions').check('create').allowed()
+      message: >-
+        a MulticlusterRoleAssignment can grant any role on any cluster, so creating one or changing its spec needs the
+        right to create clusterpermissions in every namespace: ask an admin of the hub
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lanyard-assignment-authors
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  policyName: lanyard-assignment-authors
+  validationActions: [Deny]
+---
+# Agents need `patch` for their finalizers, and RBAC cannot narrow that verb to a field.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lanyard-agent-finalizers
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.open-cluster-management.io]
+        apiVersions: ["*"]
+        resources: [clusterpermissions]
+        operations: [UPDATE]
+      - apiGroups: [work.karmada.io]
+        apiVersions: ["*"]
+        resources: [works]
+        operations: [UPDATE]
+  matchConditions:
+    - name: agent
+      expression: >-
+        'system:lanyard:agents' in request.userInfo.groups ||
+        request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:agent.')
+  variables:
+    - name: own
+      expression: "['lanyard.dev/agent', 'karmada.io/execution-controller']"
+  validations:
+    # The API server has by now raised the generation for any change outside metadata and status.
+    - expression: >-
+        object.metadata.generation == oldObject.metadata.generation &&
+        ['labels', 'annotations', 'ownerReferences'].all(key, dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key]) &&
+        object.metadata.?finalizers.orValue([]).filter(f, !(f in variables.own)) ==
+        oldObject.metadata.?finalizers.orValue([]).filter(f, !(f in variables.own))
+      message: an agent may change only the status and its own finalizers
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lanyard-agent-finalizers
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  policyName: lanyard-agent-finalizers
+  validationActions: [Deny]
