@@ -166,7 +166,8 @@ impl MulticlusterRoleAssignmentSpec {
 impl Subject {
     fn check(&self) -> Result<(), InvalidSpec> {
         let namespace = self.namespace.as_deref().unwrap_or_default();
-        let fits = if self.kind == SubjectKind::ServiceAccount { is_dns_label(namespace) } else { namespace.is_empty() };
+        let fits =
+            if self.kind == SubjectKind::ServiceAccount { is_dns_label(namespace) } else { namespace.is_empty() };
         if !fits {
             Err(InvalidSpec::SubjectNamespace)
         } else if self.name.is_empty() {

@@ -74,7 +74,8 @@ fn walk<'a>(schema: &'a Value, path: &[Step<'a>], all: &mut Vec<Value>) {
     let message = format!("@.map(k, !({known}) || @[k] == null, {known} ? {null} : {unknown})[0]");
     all.push(Check { holds, message }.at(path));
     for (key, property) in properties.iter().filter(|(key, _)| *key != "status") {
-        let (step, child) = property.get("items").map_or((Step::Field(key), property), |items| (Step::Each(key), items));
+        let (step, child) =
+            property.get("items").map_or((Step::Field(key), property), |items| (Step::Each(key), items));
         walk(child, &[path, &[step]].concat(), all);
     }
 }

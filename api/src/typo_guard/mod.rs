@@ -82,9 +82,8 @@ fn policy(crd: &Value, rules: Vec<Value>) -> String {
     };
     let (new, old) = (applied("object"), applied("oldObject"));
     // Client-side apply drops nulls on the way, but leaves the file as it was written in an annotation.
-    let applied_null = format!(
-        r#"({new} + '"spec":{{').split('"spec":{{')[1].split(',"status":{{')[0].find('"[^"]+":null')"#
-    );
+    let applied_null =
+        format!(r#"({new} + '"spec":{{').split('"spec":{{')[1].split(',"status":{{')[0].find('"[^"]+":null')"#);
     let mut validations = keys::validations(crd.pointer(SCHEMA).unwrap());
     validations.push(json!({
         "expression": "variables.appliedNull == ''",

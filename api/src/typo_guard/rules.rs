@@ -17,8 +17,11 @@ fn of_selector(path: &[Step]) -> [Value; 2] {
     let values = "(@.operator in ['In', 'NotIn']) == (size(@.?values.orValue([])) > 0)";
     [
         check(filled, SelectorError::Empty).at(path),
-        check(values, "`values` needs entries with In and NotIn, and none with Exists and DoesNotExist")
-            .at(&[path, &[Each("matchExpressions")]].concat()),
+        check(values, "`values` needs entries with In and NotIn, and none with Exists and DoesNotExist").at(&[
+            path,
+            &[Each("matchExpressions")],
+        ]
+        .concat()),
     ]
 }
 

@@ -1,8 +1,176 @@
+//! `lanyard access`: who holds what, read from the ClusterPermissions and their members' reports.
+
+mod rows;
+
+use crate::{Connection, output};
+use anyhow::Context;
+use kube::{Api, ResourceExt, api::ListParams};
+use lanyard_api::{
+    ClusterName,
+    assignment::Subject,
+    cluster::{Cluster, READY},
+    conditions,
+    permission::ClusterPermission,
+    raw::Raw,
+};
+use rows::Row;
+use std::collections::HashMap;
+
+const EXAMPLES: &str = "\
+Examples:
+  lanyard access --user ana@example.com
+  lanyard access --cluster east --role admin
+  lanyard access -o csv > access.csv";
+
+const COLUMNS: [&str; 9] = ["KIND", "SUBJECT", "ROLE", "CLUSTER", "NAMESPACE", "EXPIRES", "STATE", "SOURCE", "MESSAGE"];
+
+/// Show who holds which role where through Lanyard, and whether the members have confirmed it
 #[derive(clap::Args)]
-pub struct Access {}
+#[command(after_help = EXAMPLES)]
+pub struct Access {
+    /// Only what is granted to this user by name. The hub does not know who is in which group
+    #[arg(long, group = "who")]
+    user: Option<String>,
+    /// Only this group
+    #[arg(long, group = "who")]
+    group: Option<String>,
+    /// Only this ServiceAccount
+    #[arg(long, group = "who", value_name = "NAMESPACE:NAME", value_parser = crate::grant::service_account)]
+    serviceaccount: Option<Subject>,
+    /// Only this cluster
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<ClusterName>,
+    /// Only this role
+    #[arg(long)]
+    role: Option<String>,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Csv,
+}
 
 impl Access {
-    pub async fn run(self, _: &crate::Connection) -> anyhow::Result<()> {
-        anyhow::bail!("not available yet")
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let mut rows = self.gather(connection.client().await?).await?;
+        rows.sort();
+        rows.dedup();
+        match self.output {
+            Format::Json => output::json(&rows),
+            Format::Yaml => output::yaml(&rows),
+            Format::Csv => {
+                let mut csv = csv::Writer::from_writer(Vec::new());
+                csv.write_record(COLUMNS.map(str::to_lowercase))?;
+                rows.iter().try_for_each(|row| csv.write_record(cells(row, "").map(|cell| as_text(&cell))))?;
+                output::text(&String::from_utf8(csv.into_inner()?)?)
+            }
+            Format::Table | Format::Wide if rows.is_empty() => {
+                eprintln!("No access found.");
+                Ok(())
+            }
+            Format::Table | Format::Wide => {
+                let width = COLUMNS.len() - usize::from(matches!(self.output, Format::Table));
+                let rows = rows.iter().map(|row| cells(row, "never").into_iter().take(width).collect());
+                output::table(COLUMNS.split_at(width).0, rows)
+            }
+        }
+    }
+
+    async fn gather(&self, client: kube::Client) -> anyhow::Result<Vec<Row>> {
+        let clusters = Api::<Cluster>::all(client.clone()).list(&ListParams::default()).await;
+        let clusters = clusters.context("cannot list Clusters: check that this context is a hub")?.into_iter();
+        let ready: HashMap<_, _> = clusters
+            .map(|c| (c.name_any(), c.status.is_some_and(|status| conditions::is_true(&status.conditions, READY))))
+            .collect();
+        let api: Api<Raw<ClusterPermission>> = match &self.cluster {
+            Some(name) => {
+                anyhow::ensure!(
+                    ready.contains_key(name.as_str()),
+                    "there is no cluster {name}: see `kubectl get clusters`"
+                );
+                Api::namespaced(client, &name.namespace())
+            }
+            None => Api::all(client),
+        };
+        let (mut rows, mut params, now) = (Vec::new(), ListParams::default().limit(200), jiff::Timestamp::now());
+        loop {
+            let page = api.list(&params).await.context("cannot list ClusterPermissions")?;
+            for permission in &page.items {
+                let Some(cluster) = permission.namespace().as_deref().and_then(ClusterName::from_namespace) else {
+                    continue;
+                };
+                let found = rows::of(permission, &cluster, ready.get(cluster.as_str()) == Some(&true), now);
+                if found.incomplete {
+                    let name = permission.name_any();
+                    eprintln!(
+                        "warning: {cluster} may still hold what an earlier version of the ClusterPermission {name} granted"
+                    );
+                }
+                rows.extend(found.rows.into_iter().filter(|row| self.wants(row)));
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(rows);
+            }
+        }
+    }
+
+    fn wants(&self, row: &Row) -> bool {
+        let account = self.serviceaccount.as_ref().map(|account| {
+            format!("system:serviceaccount:{}:{}", account.namespace.as_deref().unwrap_or_default(), account.name)
+        });
+        // To an API server a ServiceAccount is a user with this name, and a binding may name it either way.
+        let user = match row.kind.as_str() {
+            "User" => Some(row.subject.clone()),
+            "ServiceAccount" => Some(format!("system:serviceaccount:{}", row.subject)),
+            _ => None,
+        };
+        self.user.clone().or(account).is_none_or(|wanted| Some(wanted) == user)
+            && self.group.as_ref().is_none_or(|group| row.kind == "Group" && row.subject == *group)
+            && self.role.as_ref().is_none_or(|role| row.role == *role)
+    }
+}
+
+fn cells(row: &Row, no_expiry: &str) -> [String; COLUMNS.len()] {
+    [
+        row.kind.clone(),
+        row.subject.clone(),
+        if row.role_kind == "Role" { format!("Role/{}", row.role) } else { row.role.clone() },
+        row.cluster.to_string(),
+        row.namespace.clone(),
+        row.expires_at.map_or_else(|| no_expiry.to_owned(), |at| at.to_string()),
+        format!("{:?}", row.state),
+        row.source.clone(),
+        row.message.clone(),
+    ]
+}
+
+/// A spreadsheet runs a cell that starts like a formula, and some split cells at a semicolon too.
+fn as_text(cell: &str) -> String {
+    let guard = |part: &str| {
+        let is_formula =
+            part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{part}") } else { part.to_owned() }
+    };
+    output::printable(cell).split(';').map(guard).collect::<Vec<_>>().join(";")
+}
+
+#[test]
+fn cells_stay_text() {
+    for (cell, text) in [
+        ("=1+1", "'=1+1"),
+        (" @sum", "' @sum"),
+        ("\t=1", "\\t=1"),
+        ("a;-1", "a;'-1"),
+        ("ana@example.com", "ana@example.com"),
+    ] {
+        assert_eq!(as_text(cell), text);
     }
 }

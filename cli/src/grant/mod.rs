@@ -1,8 +1,203 @@
+//! `lanyard grant`: an MRA from flags.
+
+mod selector;
+mod wait;
+
+use crate::{Connection, output};
+use anyhow::{Context, ensure};
+use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Api, ResourceExt, api::PostParams};
+use lanyard_api::{
+    ClusterName,
+    assignment::{
+        ClusterSelection, GLOBAL_NAMESPACE, MulticlusterRoleAssignment, MulticlusterRoleAssignmentSpec, RoleAssignment,
+        Subject, SubjectKind, stem,
+    },
+    conditions,
+    names::digest,
+    permission::RBAC_GROUP,
+    selector::LabelSelector,
+};
+use lanyard_daemon::errors::code;
+use std::collections::BTreeSet;
+
+const EXAMPLES: &str = "\
+Examples:
+  lanyard grant --user ana@example.com --role edit --cluster east --namespace shop --for 2h
+  lanyard grant --group sre --role view -l env=prod --all-namespaces
+  lanyard grant --serviceaccount ci:deployer --role edit -l env=dev -n shop --dry-run -o yaml";
+
+/// Give a user, group or ServiceAccount a role on member clusters, and wait until they confirm it
 #[derive(clap::Args)]
-pub struct Grant {}
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("who").required(true))]
+#[command(group = clap::ArgGroup::new("clusters").required(true))]
+#[command(group = clap::ArgGroup::new("scope").required(true))]
+pub struct Grant {
+    /// The user, as the members authenticate them
+    #[arg(long, group = "who")]
+    user: Option<String>,
+    /// The group, as the members authenticate it
+    #[arg(long, group = "who")]
+    group: Option<String>,
+    /// A ServiceAccount on the members
+    #[arg(long, group = "who", value_name = "NAMESPACE:NAME", value_parser = service_account)]
+    serviceaccount: Option<Subject>,
+    /// A ClusterRole that the members have
+    #[arg(long)]
+    role: String,
+    /// Clusters by name
+    #[arg(long, group = "clusters", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    cluster: Vec<ClusterName>,
+    /// Clusters by label, now or later, such as env=prod or 'region in (eu,us)'
+    #[arg(short = 'l', long, group = "clusters", value_parser = selector::parse)]
+    selector: Option<LabelSelector>,
+    /// The members' namespaces in which the role applies
+    #[arg(short, long, group = "scope", num_args = 1.., value_delimiter = ',')]
+    namespace: Vec<String>,
+    /// Apply the role in the whole of each cluster
+    #[arg(short = 'A', long, group = "scope")]
+    all_namespaces: bool,
+    /// Revoke it after this long, such as 30m, 2h or 7d. The same command again starts the time anew
+    #[arg(long = "for", value_name = "DURATION", value_parser = output::parse_duration)]
+    lifetime: Option<SignedDuration>,
+    /// The MRA's name [default: made from what it grants]
+    #[arg(long)]
+    name: Option<String>,
+    /// The hub namespace to keep the MRA in
+    #[arg(long, value_name = "NAMESPACE", default_value = GLOBAL_NAMESPACE)]
+    mra_namespace: String,
+    /// Print the MRA and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the MRA in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Wait until every selected member confirms
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = output::parse_duration)]
+    timeout: SignedDuration,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+pub(crate) fn service_account(text: &str) -> Result<Subject, String> {
+    let text = text.strip_prefix("system:serviceaccount:").unwrap_or(text);
+    let (namespace, name) = text.split_once([':', '/']).ok_or("write it as NAMESPACE:NAME")?;
+    let namespace = Some(namespace.to_owned());
+    Ok(Subject { kind: SubjectKind::ServiceAccount, name: name.to_owned(), api_group: None, namespace })
+}
+
+fn sorted<T: Ord + Clone>(items: &[T]) -> Vec<T> {
+    items.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect()
+}
 
 impl Grant {
-    pub async fn run(self, _: &crate::Connection) -> anyhow::Result<()> {
-        anyhow::bail!("not available yet")
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let wanted = self.assignment()?;
+        if self.dry_run {
+            return print(&wanted, self.output.unwrap_or(Format::Yaml));
+        }
+        let api = Api::namespaced(connection.client().await?, &self.mra_namespace);
+        let (stored, what) = store(&api, &wanted).await?;
+        match self.output {
+            Some(format) => print(&wanted, format)?,
+            None => {
+                output::line(format!("multiclusterroleassignment {}/{} {what}", self.mra_namespace, stored.name_any()))?
+            }
+        }
+        let revoke = format!("kubectl delete mra -n {} {}", self.mra_namespace, stored.name_any());
+        if self.wait {
+            let waited = wait::until_active(&api, &stored, self.timeout.unsigned_abs()).await;
+            waited.map_err(|error| {
+                let cause = lanyard_daemon::errors::describe(error.as_ref());
+                anyhow::anyhow!(
+                    "{cause}\nThe MRA stays, and applies wherever and whenever it can. To revoke it: {revoke}"
+                )
+            })?;
+        }
+        let expiry = wanted.spec.role_assignments.iter().find_map(|assignment| assignment.expires_at.as_ref());
+        eprintln!("{}To revoke it: {revoke}", expiry.map(|at| format!("It expires at {}. ", at.0)).unwrap_or_default());
+        Ok(())
     }
+
+    fn assignment(&self) -> anyhow::Result<MulticlusterRoleAssignment> {
+        let named = |kind, name: &Option<String>| {
+            Some(Subject { kind, name: name.clone()?, api_group: Some(RBAC_GROUP.to_owned()), namespace: None })
+        };
+        let subject = named(SubjectKind::User, &self.user)
+            .or(named(SubjectKind::Group, &self.group))
+            .or(self.serviceaccount.clone())
+            .context("give --user, --group or --serviceaccount")?;
+        let mut assignment = RoleAssignment {
+            name: stem(&self.role),
+            cluster_role: self.role.clone(),
+            target_namespaces: (!self.all_namespaces).then(|| sorted(&self.namespace)),
+            cluster_selection: match &self.selector {
+                Some(selector) => ClusterSelection::by_labels(selector.clone()),
+                None => ClusterSelection::by_names(sorted(&self.cluster)),
+            },
+            expires_at: None,
+        };
+        // The same grant gets the same name, and a temporary one never replaces a standing one.
+        let id = digest([serde_json::to_vec(&(&subject, &assignment, self.lifetime.is_some()))?]);
+        let name = self.name.clone().unwrap_or_else(|| format!("{}-{}-{id:.8}", stem(&subject.name), assignment.name));
+        if let Some(lifetime) = self.lifetime {
+            let at = conditions::now().0.checked_add(SignedDuration::from_secs(lifetime.as_secs().max(1)));
+            assignment.expires_at =
+                Some(Time(at.ok().context("--for is too long: leave it out for a standing grant")?));
+        }
+        let spec = MulticlusterRoleAssignmentSpec { subject, role_assignments: vec![assignment] };
+        spec.check()?;
+        let mut mra = MulticlusterRoleAssignment::new(&name, spec);
+        mra.metadata.namespace = Some(self.mra_namespace.clone());
+        Ok(mra)
+    }
+}
+
+fn print(mra: &MulticlusterRoleAssignment, format: Format) -> anyhow::Result<()> {
+    match format {
+        Format::Json => output::json(mra),
+        Format::Yaml => output::yaml(mra),
+    }
+}
+
+/// Creates the MRA, or renews the one that grants the same. Replacing any other would revoke what that one grants.
+async fn store(
+    api: &Api<MulticlusterRoleAssignment>,
+    wanted: &MulticlusterRoleAssignment,
+) -> anyhow::Result<(MulticlusterRoleAssignment, &'static str)> {
+    let (name, params) = (wanted.name_any(), PostParams { field_manager: Some("lanyard".into()), dry_run: false });
+    match api.create(&params, wanted).await {
+        Err(error) if code(&error) == Some(409) => {}
+        Err(error) if code(&error) == Some(404) => {
+            return Err(error).context("cannot create the MRA: check that this context is a hub, and --mra-namespace");
+        }
+        created => return Ok((created.context("cannot create the MRA")?, "created")),
+    }
+    let mut stored = api.get(&name).await?;
+    ensure!(
+        stored.metadata.deletion_timestamp.is_none(),
+        "the MRA {name} is still being revoked: wait for that, or give this grant another --name"
+    );
+    if stored.spec == wanted.spec {
+        return Ok((stored, "unchanged"));
+    }
+    let expiry = wanted.spec.role_assignments.iter().find_map(|assignment| assignment.expires_at.clone());
+    for old in stored.spec.role_assignments.iter_mut().filter(|old| old.expires_at.is_some() && expiry.is_some()) {
+        old.expires_at = expiry.clone();
+    }
+    ensure!(
+        stored.spec == wanted.spec,
+        "the MRA {name} exists and grants something else: give this one another --name"
+    );
+    Ok((api.replace(&name, &params, &stored).await.context("cannot renew the MRA")?, "renewed"))
 }
