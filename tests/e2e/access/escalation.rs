@@ -1,0 +1,135 @@
+//! Nobody gets more through Lanyard than they were given.
+
+use super::*;
+
+/// Gives a user every verb on some resources: in one namespace, or in all if it is empty.
+async fn allow(plane: &Session, who: &str, namespace: &str, resources: &[&str]) -> Result<()> {
+    let (name, version) = (unique("allow"), "rbac.authorization.k8s.io/v1");
+    let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]);
+    plane.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules})).await?;
+    let kind = if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
+    let binding = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace},
+        "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [user(who)]});
+    plane.apply_json(&binding).await?;
+    plane.wait_can_i(who, "create", &format!("{}.rbac.open-cluster-management.io", resources[0]), namespace, true).await
+}
+
+async fn assert_forbidden(session: &Session, method: &str, path: &str, body: &Value, text: &str) -> Result<()> {
+    let (code, answer) = session.call(method, path, Some(body)).await?;
+    ensure!(code == 403 && says(&answer, text), "{method} {path} {body}: {code} {answer}");
+    Ok(())
+}
+
+pub async fn authors_need_the_right_everywhere(hub: &ControlPlane) -> Result<()> {
+    let name = unique("author");
+    let author = hub.user(&name, &[]).await?;
+    allow(hub, &name, GLOBAL_NAMESPACE, &["multiclusterroleassignments", "clusterpermissions"]).await?;
+    let object = mra(&name, user(&name), &[assignment("a", "cluster-admin", &[], named(&["nowhere"]))]);
+    let dry_run = format!("{MRAS}?dryRun=All");
+    eventually("the policy is in force", || assert_forbidden(&author, "POST", &dry_run, &object, "every namespace"))
+        .await?;
+
+    let path = hub.apply_json(&object).await?;
+    let new_subject = json!({"spec": {"subject": {"name": "friend"}}});
+    assert_forbidden(&author, "PATCH", &path, &new_subject, "every namespace").await?;
+    author.patch(&path, &json!({"metadata": {"labels": {"note": "harmless"}}})).await?;
+    author.delete(&format!("{path}?dryRun=All")).await?;
+
+    allow(hub, &name, "", &["clusterpermissions"]).await?;
+    author.patch(&path, &new_subject).await?;
+    author.delete(&path).await
+}
+
+/// The agents here have every verb by RBAC, so only the policy stands in their way.
+pub async fn agents_change_only_their_finalizers(hub: &ControlPlane) -> Result<()> {
+    let namespace = hub.namespace("guarded").await?;
+    let metadata = json!({"name": "a", "namespace": namespace, "finalizers": ["example.com/other"]});
+    let permission = json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": metadata, "spec": {}});
+    let work = json!({"apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": metadata, "spec": {}});
+    let objects = [
+        (hub.apply_json(&permission).await?, json!({"clusterRoleBinding": {"subject": user("friend")}})),
+        (hub.apply_json(&work).await?, json!({"suspendDispatching": true})),
+    ];
+    let by_certificate = (format!("system:lanyard:agent:{namespace}:id"), "system:lanyard:agents");
+    let by_account = (format!("system:serviceaccount:{NAMESPACE}:agent.{namespace}.id"), "system:serviceaccounts");
+    for (name, group) in [by_certificate, by_account] {
+        let agent = hub.user(&name, &[group]).await?;
+        allow(hub, &name, &namespace, &["clusterpermissions", "works"]).await?;
+        for (path, spec) in &objects {
+            let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "1"});
+            for patch in [
+                json!({"spec": spec}),
+                json!({"metadata": {"labels": {"a": "b"}}}),
+                json!({"metadata": {"annotations": {"a": "b"}}}),
+                json!({"metadata": {"ownerReferences": [owner]}}),
+                json!({"metadata": {"finalizers": []}}),
+                json!({"metadata": {"finalizers": ["example.com/other", "example.com/mine"]}}),
+            ] {
+                assert_forbidden(&agent, "PATCH", path, &patch, "its own finalizers").await?;
+            }
+            let with_own = ["lanyard.dev/agent", "example.com/other", "karmada.io/execution-controller"];
+            agent.patch(path, &json!({"metadata": {"finalizers": with_own}})).await?;
+            agent.patch(path, &json!({"metadata": {"finalizers": ["example.com/other"]}})).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn neither_an_author_nor_an_agent_can_reach_further() -> Result<()> {
+    let hub = shared::hub().await?;
+    wait_guarded(&hub).await?;
+    authors_need_the_right_everywhere(&hub).await?;
+    agents_change_only_their_finalizers(&hub).await
+}
+
+#[tokio::test]
+async fn under_profile_grants_the_member_confines_its_agent() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (name, ana, fleet) = (unique("confined"), unique("ana"), unique("fleet"));
+
+    // An MRA that waits for a cluster with its label reaches it when it joins.
+    let all =
+        [assignment("in", "view", &["default"], labelled(&fleet)), assignment("out", "admin", &[], labelled(&fleet))];
+    let path = hub.apply_json(&mra(&ana, user(&ana), &all)).await?;
+    assert_eq!(wait_entry(&hub, &path, "in", "Pending", "").await?["reason"], "NoMatchingClusters");
+    let join = Join::new(&hub, &name).label(&format!("{fleet}=yes"));
+    let member = join.value("profile=grants").value("bindableClusterRoles={view,edit}").run(&plane).await?;
+    wait_entry(&hub, &path, "in", "Active", "").await?;
+    sees_pods(&member, &ana, "default", true).await?;
+
+    // The member's refusal shows on the hub.
+    assert!(says(&wait_entry(&hub, &path, "out", "Error", "forbidden").await?, &name));
+    assert!(!member.can_i(&ana, "get", "secrets", "default").await?);
+
+    // Whoever holds the agent's token gets no further.
+    let agent =
+        member.session(json!({"token": member.service_account_token(NAMESPACE, "lanyard-agent").await?})).await?;
+    let wide = format!("{RBAC}/clusterrolebindings");
+    let binding = |name: &str, role: &str| json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [user("eve")]});
+    member.create(&wide, &binding("theirs", "view")).await?;
+    let (theirs, none) = (format!("{wide}/theirs"), json!({}));
+    let dry_run = format!("{theirs}?dryRun=All");
+    eventually("the policy is in force", || assert_forbidden(&agent, "PATCH", &dry_run, &none, "its own bindings"))
+        .await?;
+    assert_forbidden(&agent, "DELETE", &theirs, &none, "its own bindings").await?;
+    assert_forbidden(&agent, "DELETE", &format!("{wide}/lanyard-agent"), &none, "its own bindings").await?;
+    assert_forbidden(&agent, "POST", &wide, &binding("mine", "view"), "its own bindings").await?;
+    assert_forbidden(&agent, "POST", &wide, &binding("lanyard-x", "cluster-admin"), "forbidden").await?;
+    assert_forbidden(&agent, "POST", &wide, &binding("lanyard-x", "lanyard-agent"), "bindableClusterRoles").await?;
+    assert!(!member.can_i(Member::AGENT, "create", "clusterroles.rbac.authorization.k8s.io", "").await?);
+    assert!(!member.can_i(Member::AGENT, "get", "secrets", "default").await?);
+
+    // A role that has left the list can still be revoked.
+    let chart = repo("charts/lanyard-agent");
+    let upgrade = ["upgrade", "lanyard-agent", &chart, "-n", NAMESPACE, "--reuse-values"];
+    member.helm(&upgrade).args(["--set", "bindableClusterRoles={edit}"]).await?;
+    member.wait_can_i(Member::AGENT, "bind", "clusterroles.rbac.authorization.k8s.io view", "", false).await?;
+    revoke(&hub, &path).await?;
+    sees_pods(&member, &ana, "default", false).await?;
+
+    let values = member.helm(&["get", "values", "lanyard-agent", "-n", NAMESPACE, "-o", "yaml"]).await?;
+    let too_old = member.helm(&["template", &chart, "--kube-version=1.29.0", "-f", "-"]).stdin(values).fails().await?;
+    assert!(too_old.contains("1.30"), "{too_old}");
+    Ok(())
+}

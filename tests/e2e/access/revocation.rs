@@ -1,0 +1,147 @@
+//! Every way to take access away, each checked with an access review on the member.
+
+use super::*;
+
+#[tokio::test]
+async fn every_kind_of_edit_revokes() -> Result<()> {
+    let (hub, (east, west)) = tokio::try_join!(shared::hub(), shared::members())?;
+    let [ana, ben, twin, fleet] = ["ana", "ben", "twin", "fleet"].map(unique);
+    let (one, two, three) =
+        (east.namespace("one").await?, east.namespace("two").await?, east.namespace("three").await?);
+    let (both, only_east) = (named(&[&east.name, &west.name]), named(&[&east.name]));
+    set_label(&hub, &west.name, &fleet, Some("yes")).await?;
+    set_label(&hub, &east.name, &fleet, Some("yes")).await?;
+    let mut all = vec![
+        assignment("spaces", "view", &[&one, &two], only_east.clone()),
+        assignment("names", "view", &["default"], both),
+        assignment("labels", "view", &["kube-public"], labelled(&fleet)),
+        assignment("extra", "view", &[&three], only_east.clone()),
+    ];
+    let path = grant(&hub, &mra(&ana, user(&ana), &all)).await?;
+    for (member, namespace) in [(&east, &*two), (&east, &three), (&west, "default"), (&west, "kube-public")] {
+        sees_pods(member, &ana, namespace, true).await?;
+    }
+
+    // A namespace. Ready is proof that the binding is gone.
+    all[0]["targetNamespaces"] = json!([one]);
+    grant(&hub, &mra(&ana, user(&ana), &all)).await?;
+    assert!(bindings(&east, &two).await?.is_empty());
+    sees_pods(&east, &ana, &two, false).await?;
+    wait_event(&hub, &ana, "Revoked", &east.name).await?;
+
+    // An assignment.
+    all.pop();
+    grant(&hub, &mra(&ana, user(&ana), &all)).await?;
+    assert!(bindings(&east, &three).await?.is_empty());
+    sees_pods(&east, &ana, &three, false).await?;
+
+    // A cluster name, then a cluster label.
+    all[1]["clusterSelection"] = only_east.clone();
+    grant(&hub, &mra(&ana, user(&ana), &all)).await?;
+    sees_pods(&west, &ana, "default", false).await?;
+    sees_pods(&west, &ana, "kube-public", true).await?;
+    set_label(&hub, &west.name, &fleet, None).await?;
+    sees_pods(&west, &ana, "kube-public", false).await?;
+    hub.wait_gone(&permission_of(&ana, &west.name)).await?;
+
+    // The subject.
+    grant(&hub, &mra(&ana, user(&ben), &all)).await?;
+    for namespace in [&one, "default", "kube-public"] {
+        sees_pods(&east, &ben, namespace, true).await?;
+        sees_pods(&east, &ana, namespace, false).await?;
+    }
+
+    // The MRA itself. Another that grants the same is not disturbed.
+    let other = grant(&hub, &mra(&twin, user(&ben), &all[..1])).await?;
+    let before = bindings(&east, &one).await?;
+    revoke(&hub, &path).await?;
+    let after = bindings(&east, &one).await?;
+    assert!(before.len() == 2 && after.len() == 1 && before.contains(&after[0]), "{before:?} {after:?}");
+    sees_pods(&east, &ben, "default", false).await?;
+    sees_pods(&east, &ben, &one, true).await?;
+    revoke(&hub, &other).await?;
+    sees_pods(&east, &ben, &one, false).await
+}
+
+#[tokio::test]
+async fn admin_becomes_view_though_the_agent_dies_half_way() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let (ana, space) = (unique("ana"), member.namespace("work").await?);
+    let with = |role| mra(&ana, user(&ana), &[assignment("a", role, &[&space], named(&[&member.name]))]);
+    let path = grant(&hub, &with("admin")).await?;
+    member.wait_can_i(&ana, "delete", "pods", &space, true).await?;
+
+    // A quota stops the agent between its delete and its create.
+    let (quota, count) =
+        (format!("/api/v1/namespaces/{space}/resourcequotas"), "count/rolebindings.rbac.authorization.k8s.io");
+    member.create(&quota, &json!({"metadata": {"name": "stop"}, "spec": {"hard": {count: "0"}}})).await?;
+    member
+        .patch(&format!("{quota}/stop/status"), &json!({"status": {"hard": {count: "0"}, "used": {count: "0"}}}))
+        .await?;
+    let probe = json!({"metadata": {"name": "probe"}, "roleRef": {"kind": "ClusterRole", "name": "view"}});
+    let collection = format!("{RBAC}/namespaces/{space}/rolebindings");
+    eventually("the quota is in force", || refusal(&member, &collection, &probe)).await?;
+    hub.apply_json(&with("view")).await?;
+    wait_entry(&hub, &path, "a", "Error", "quota").await?;
+    member.agent.kill();
+    sees_pods(&member, &ana, &space, false).await?;
+
+    member.delete(&format!("{quota}/stop")).await?;
+    member.agent.restart().await?;
+    wait_ready(&hub, &path).await?;
+    sees_pods(&member, &ana, &space, true).await?;
+    assert!(!member.can_i(&ana, "delete", "pods", &space).await?);
+    assert_eq!(bindings(&member, &space).await?.len(), 1);
+    revoke(&hub, &path).await
+}
+
+#[tokio::test]
+async fn a_revocation_waits_for_an_offline_member_and_says_so() -> Result<()> {
+    let (hub, (east, west)) = tokio::try_join!(shared::hub(), shared::members())?;
+    let (ana, space) = (unique("ana"), west.namespace("work").await?);
+    let with = |clusters: &[&str]| {
+        let shrinking = assignment("shrinking", "view", &["default"], named(clusters));
+        let steady = assignment("steady", "view", &["kube-public"], named(&[&east.name]));
+        mra(&ana, user(&ana), &[shrinking, steady, assignment("far", "view", &[&space], named(&[&west.name]))])
+    };
+    let path = grant(&hub, &with(&[&east.name, &west.name])).await?;
+    let waiting = format!("waiting for {} to confirm the revocation", west.name);
+    let label = [format!("cluster=\"{}\"", west.name)];
+    let wait_pending = async |count: f64| {
+        eventually("the metric follows", || async {
+            let seen = hub.shim.metric("lanyard_revocations_pending", &[&label[0]]).await?;
+            ensure!(seen == count, "it is {seen}");
+            Ok(())
+        })
+        .await
+    };
+
+    // Deselected while its agent is down.
+    west.agent.kill();
+    hub.apply_json(&with(&[&east.name])).await?;
+    wait_pending(1.0).await?;
+    wait_entry(&hub, &path, "steady", "Active", "").await?;
+    assert_eq!(wait_entry(&hub, &path, "shrinking", "Pending", &waiting).await?["reason"], "RevocationPending");
+    let rows = cli::access(&hub, &["--user", &ana, "--cluster", &west.name]).await?;
+    assert_eq!(cli::columns(&rows, &["namespace", "state"]), json!([["default", "Revoking"], [space, "Pending"]]));
+
+    // Deleted: the other member does not wait for this one.
+    hub.delete(&path).await?;
+    sees_pods(&east, &ana, "default", false).await?;
+    let terminating = wait_status(&hub, &path, |mra| says(condition(mra, "Ready"), &waiting)).await?;
+    assert_eq!(condition(&terminating, "Ready")["status"], "False");
+    sees_pods(&west, &ana, &space, true).await?;
+
+    // Meanwhile someone strips the binding of every mark.
+    let binding = bindings(&west, &space).await?[0]["metadata"]["name"].clone();
+    let binding = format!("{RBAC}/namespaces/{space}/rolebindings/{}", binding.as_str().context("no name")?);
+    west.patch(&binding, &json!({"metadata": {"labels": null, "annotations": null, "ownerReferences": null}})).await?;
+
+    west.agent.restart().await?;
+    hub.wait_gone(&path).await?;
+    assert_eq!(west.get_opt(&binding).await?, None);
+    sees_pods(&west, &ana, &space, false).await?;
+    sees_pods(&west, &ana, "default", false).await?;
+    wait_event(&hub, &ana, "Revoked", &west.name).await?;
+    wait_pending(0.0).await
+}

@@ -1,0 +1,142 @@
+//! A slip never widens a grant. None of these requests asks for strict validation, as helm and GitOps tools do not.
+
+use super::*;
+use lanyard_tests::tools::KUBERNETES_1_30;
+
+const PERMISSIONS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/clusterpermissions";
+
+fn selector() -> Value {
+    json!({"matchLabels": {"env": "none"}, "matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]})
+}
+
+/// An MRA with every field, that selects no cluster.
+fn full_mra() -> Value {
+    let mut by_label = assignment("b", "view", &["dev"], json!({"type": "labelSelector", "labelSelector": selector()}));
+    by_label["expiresAt"] = json!("2099-01-01T00:00:00Z");
+    let subject = json!({"kind": "ServiceAccount", "name": "ci", "namespace": "ci", "apiGroup": ""});
+    mra(&unique("slip"), subject, &[assignment("a", "view", &["dev"], named(&["nowhere"])), by_label])
+}
+
+fn full_permission() -> Value {
+    let rules = json!([{"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"], "resourceNames": ["one"]}]);
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
+    let wide = json!({"name": "n", "roleRef": role, "subject": user("u"), "subjects": [user("v")],
+        "expiresAt": "2099-01-01T00:00:00Z"});
+    let mut narrow = wide.clone();
+    narrow["namespaceSelector"] = selector();
+    json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": unique("slip")}, "spec": {
+        "clusterRole": {"rules": rules},
+        "clusterRoleBinding": wide,
+        "clusterRoleBindings": [wide],
+        "roles": [{"namespace": "dev", "rules": rules}, {"namespaceSelector": selector(), "rules": rules}],
+        "roleBindings": [narrow],
+        "validate": true,
+    }})
+}
+
+/// The JSON pointer of every object in `value`.
+fn objects(value: &Value, at: String) -> Vec<String> {
+    let children: Vec<_> = match value {
+        Value::Object(map) => map.iter().map(|(key, child)| (key.clone(), child)).collect(),
+        Value::Array(items) => items.iter().enumerate().map(|(i, child)| (i.to_string(), child)).collect(),
+        _ => Vec::new(),
+    };
+    let below = children.into_iter().filter(|(key, _)| key != "metadata");
+    let below = below.flat_map(|(key, child)| objects(child, format!("{at}/{key}")));
+    below.chain(value.is_object().then(|| at.clone())).collect()
+}
+
+fn edited(object: &Value, at: &str, edit: impl FnOnce(&mut Value)) -> Value {
+    let mut object = object.clone();
+    edit(object.pointer_mut(at).expect("a path in the object"));
+    object
+}
+
+fn renamed(object: &Value, at: &str, from: &str, to: &str) -> Value {
+    edited(object, at, |parent| parent[to] = parent.as_object_mut().unwrap().remove(from).unwrap())
+}
+
+async fn assert_refused(hub: &Session, collection: &str, object: &Value, text: &str) -> Result<()> {
+    let message = refusal(hub, collection, object).await?;
+    ensure!(message.contains(text), "expected {text:?} in {message:?} for {object}");
+    Ok(())
+}
+
+async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
+    wait_guarded(hub).await?;
+    let (good, permission) = (full_mra(), full_permission());
+    for (collection, good) in [(MRAS, &good), (PERMISSIONS, &permission)] {
+        hub.create(&format!("{collection}?dryRun=All"), good).await?;
+        for at in objects(good, String::new()) {
+            // Any key is a label, and a label can only narrow.
+            if !at.ends_with("matchLabels") {
+                assert_refused(hub, collection, &edited(good, &at, |o| o["oops"] = json!(["x"])), "unknown key `oops`")
+                    .await?;
+            }
+            for key in good.pointer(&at).unwrap().as_object().unwrap().keys().filter(|_| !at.is_empty()) {
+                assert_refused(hub, collection, &edited(good, &at, |o| o[key] = Value::Null), key).await?;
+            }
+        }
+    }
+
+    let (first, second) = ("/spec/roleAssignments/0", "/spec/roleAssignments/1");
+    let (selection, selector) =
+        (format!("{second}/clusterSelection"), format!("{second}/clusterSelection/labelSelector"));
+    for (slip, text) in [
+        (renamed(&good, first, "targetNamespaces", "targetNamespace"), "`targetNamespace` in spec.roleAssignments[]"),
+        (renamed(&good, second, "expiresAt", "expires"), "`expires`"),
+        (renamed(&good, &selector, "matchLabels", "matchLabel"), "`matchLabel`"),
+        (renamed(&good, &format!("{selector}/matchExpressions/0"), "values", "value"), "`value`"),
+        (edited(&good, first, |a| a["targetNamespaces"] = json!([])), "targetNamespaces"),
+        (edited(&good, first, |a| a["targetNamespaces"] = json!([""])), "targetNamespaces"),
+        (edited(&good, &selector, |s| *s = json!({"matchLabels": {}})), "empty selector"),
+        (edited(&good, &selector, |s| s["matchExpressions"][0]["values"] = json!([])), "`values`"),
+        (edited(&good, &selection, |s| s["clusterNames"] = json!(["east"])), "clusterSelection needs"),
+        (edited(&good, "/spec/subject", |s| s["kind"] = json!("User")), "subject.namespace"),
+        (edited(&good, second, |a| a["name"] = json!("a")), "two different assignments are named a"),
+    ] {
+        assert_refused(hub, MRAS, &slip, text).await?;
+    }
+    let (rule, binding) = ("/spec/clusterRole/rules/0", "/spec/roleBindings/0");
+    for (slip, text) in [
+        (renamed(&permission, rule, "resourceNames", "resourceName"), "`resourceName`"),
+        (edited(&permission, rule, |r| r["resourceNames"] = json!([])), "resourceNames"),
+        (edited(&permission, binding, |b| b["namespaceSelector"] = json!({})), "empty selector"),
+        (edited(&permission, binding, |b| b["namespace"] = json!("dev")), "exactly one of namespace and"),
+        (edited(&permission, "/spec/roles/0", |r| *r = json!({"rules": []})), "exactly one of namespace and"),
+        (edited(&permission, "/spec/clusterRoleBinding", |b| *b = json!({})), "subject or subjects"),
+    ] {
+        assert_refused(hub, PERMISSIONS, &slip, text).await?;
+    }
+
+    // Updates: a merge patch and client-side apply lose a null before admission.
+    let nulled = edited(&good, first, |a| a["targetNamespaces"] = Value::Null);
+    let apply = |object: &Value| hub.kubectl(&["apply", "--validate=false", "-f", "-"]).stdin(object.to_string());
+    assert!(apply(&nulled).fails().await?.contains("`targetNamespaces` is null"));
+    apply(&good).await?;
+    let path = hub.path_of(&good).await?;
+    let no_expiry = edited(&good, second, |a| a["expiresAt"] = Value::Null);
+    assert!(apply(&no_expiry).fails().await?.contains("`expiresAt`"));
+    for (patch, text) in
+        [(json!({"spec": nulled["spec"]}), "`targetNamespaces`"), (json!({"expiresAt": "x"}), "top level")]
+    {
+        let error = hub.patch(&path, &patch).await.unwrap_err().to_string();
+        assert!(error.contains(text), "{error}");
+    }
+    hub.delete(&path).await
+}
+
+#[tokio::test]
+async fn admission_refuses_a_slip_at_any_depth() -> Result<()> {
+    slips_are_refused_by_name(&*shared::hub().await?.plane).await
+}
+
+#[tokio::test]
+async fn the_policies_work_on_the_oldest_hub_and_outlive_the_chart() -> Result<()> {
+    let hub = Hub::install(&Plane::new("old-hub").version(KUBERNETES_1_30).start().await?, &[]).await?;
+    hub.helm(&["uninstall", "lanyard-hub", "-n", NAMESPACE]).await?;
+    slips_are_refused_by_name(&hub).await?;
+    limits::are_admitted_and_enforced(&hub).await?;
+    escalation::authors_need_the_right_everywhere(&hub).await?;
+    escalation::agents_change_only_their_finalizers(&hub).await
+}
