@@ -16,6 +16,8 @@ pub const READY: &str = "Ready";
 pub const RENEWAL_OVERDUE: &str = "RenewalOverdue";
 /// Whether the agent's tunnel to the gateway is open. Absent while the agent has the gateway turned off.
 pub const TUNNEL_OPEN: &str = "TunnelOpen";
+/// On a deleted Cluster: what its departure is waiting for.
+pub const DEPARTING: &str = "Departing";
 
 /// How often an agent renews its Lease.
 pub const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
@@ -106,6 +108,11 @@ impl Cluster {
         conditions::is_true(self.conditions(), READY)
     }
 
+    /// Whether one of the departure's annotations is set.
+    pub fn asks_for(&self, annotation: &str) -> bool {
+        kube::ResourceExt::annotations(self).get(annotation).is_some_and(|value| value == "true")
+    }
+
     pub fn agent(&self) -> Option<&AgentStatus> {
         self.status.as_ref()?.agent.as_ref()
     }
@@ -159,6 +166,7 @@ pub struct ClusterStatus {
     pub kubernetes_version: Option<String>,
     /// Ready is True while the agent reports a healthy member, and Unknown after 40 s of silence. RenewalOverdue is
     /// True while the agent fails to renew its credential. TunnelOpen says whether the gateway reaches the member.
+    /// Departing says what a deleted Cluster is waiting for.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The agent that wrote this status.
@@ -225,12 +233,15 @@ pub struct NodeSummary {
 pub struct ResourceSummary {
     /// What all nodes together offer to pods.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub allocatable: BTreeMap<String, Quantity>,
     /// What pods that wait for a node ask for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub allocating: BTreeMap<String, Quantity>,
     /// What unfinished pods on nodes ask for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub allocated: BTreeMap<String, Quantity>,
     /// How many nodes fall in each class of spec.resourceModels.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,0 +1,83 @@
+//! What a departure waits for.
+
+use k8s_openapi::api::core::v1::Namespace;
+use lanyard_api::{
+    cluster::{Cluster, DEPARTING, FORCE_ANNOTATION},
+    conditions,
+    names::first_few,
+};
+use std::fmt;
+
+#[derive(Debug, PartialEq)]
+pub enum Waiting {
+    /// One more look, for a grant that was being written when the Cluster was deleted.
+    Start,
+    Grants(Vec<String>),
+    /// Someone deleted the cluster's namespace, and the agent's rights with it.
+    Unconfirmable,
+    Works(Vec<String>),
+    Identity,
+    /// With what Kubernetes says is in the way.
+    Namespace(Vec<String>),
+    Failed(String),
+}
+
+/// The agent keeps its rights until it has confirmed everything, since without them it would never learn to revoke.
+/// `blind` says that it has lost them already.
+pub fn before_cutting_off(cluster: &Cluster, grants: Vec<String>, works: Vec<String>, blind: bool) -> Option<Waiting> {
+    match (grants.is_empty(), works.is_empty()) {
+        _ if blind && !cluster.asks_for(FORCE_ANNOTATION) => Some(Waiting::Unconfirmable),
+        (false, _) => Some(Waiting::Grants(grants)),
+        (true, false) => Some(Waiting::Works(works)),
+        (true, true) => conditions::find(cluster.conditions(), DEPARTING).is_none().then_some(Waiting::Start),
+    }
+}
+
+impl Waiting {
+    pub fn namespace(namespace: &Namespace) -> Self {
+        let conditions = namespace.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        Self::Namespace(conditions.filter(|one| one.status == "True").filter_map(|one| one.message.clone()).collect())
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Start => "Started",
+            Self::Grants(_) => "RevokingGrants",
+            Self::Unconfirmable => "RevocationUnconfirmed",
+            Self::Works(_) => "RemovingWorks",
+            Self::Identity => "RemovingIdentity",
+            Self::Namespace(_) => "RemovingNamespace",
+            Self::Failed(_) => "Failed",
+        }
+    }
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start => f.write_str("looking for grants and Works"),
+            Self::Grants(names) => write!(f, "waiting for the agent to revoke {}", first_few(names, 3)),
+            Self::Unconfirmable => f.write_str(
+                "the cluster's namespace was deleted, so the agent cannot confirm any revocation: finish with \
+                 `lanyard unregister --force`, and uninstall the agent",
+            ),
+            Self::Works(names) => write!(f, "waiting for the agent to let go of the Works {}", first_few(names, 3)),
+            Self::Identity => f.write_str("removing the agent's identity and rights"),
+            Self::Namespace(obstacles) if obstacles.is_empty() => f.write_str("removing the cluster's namespace"),
+            Self::Namespace(obstacles) => write!(f, "removing the cluster's namespace: {}", obstacles.join("; ")),
+            Self::Failed(error) => write!(f, "a step failed and will be tried again: {error}"),
+        }
+    }
+}
+
+#[test]
+fn the_agent_is_cut_off_only_on_a_second_look_that_finds_nothing() {
+    let mut cluster = Cluster::new("east", Default::default());
+    let one = || vec!["a".to_owned()];
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], false), Some(Waiting::Start));
+    conditions::set(&mut cluster.status.get_or_insert_default().conditions, DEPARTING, true, "Started", "", None);
+    assert_eq!(before_cutting_off(&cluster, one(), one(), false), Some(Waiting::Grants(one())));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], true), Some(Waiting::Unconfirmable));
+    assert_eq!(before_cutting_off(&cluster, vec![], one(), false), Some(Waiting::Works(one())));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], false), None);
+}

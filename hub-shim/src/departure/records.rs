@@ -1,0 +1,55 @@
+//! What a cluster's joins and renewals left on the hub.
+
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams},
+    core::PartialObjectMeta,
+};
+use lanyard_api::{
+    ClusterName,
+    token::{JoinToken, JoinTokenSpec},
+};
+use lanyard_daemon::errors::found;
+
+pub async fn remove(client: &Client, cluster: &ClusterName) -> kube::Result<()> {
+    let (all, now) = (ListParams::default(), DeleteParams::default());
+    let tokens = Api::<JoinToken>::all(client.clone());
+    for token in tokens.list(&all).await?.iter().filter(|token| belongs_to_the_past(&token.spec, cluster)) {
+        found(tokens.delete(&token.name_any(), &now).await, &token.name_any())?;
+    }
+    let requests = Api::<PartialObjectMeta<CertificateSigningRequest>>::all(client.clone());
+    for name in requests.list(&all).await?.iter().map(ResourceExt::name_any).filter(|name| is_request_of(name, cluster))
+    {
+        found(requests.delete(&name, &now).await, &name)?;
+    }
+    Ok(())
+}
+
+/// A rejoin token would let the cluster back in. An unused one for its name is meant for its successor, and stays.
+fn belongs_to_the_past(token: &JoinTokenSpec, cluster: &ClusterName) -> bool {
+    token.cluster_name.as_ref() == Some(cluster)
+        && (token.rejoin.is_some() || token.used_by.len() >= token.uses as usize)
+}
+
+/// An agent names its requests `lanyard-<cluster>-<16 hex digits>`.
+fn is_request_of(name: &str, cluster: &ClusterName) -> bool {
+    let suffix = name.strip_prefix(&format!("lanyard-{cluster}-"));
+    suffix.is_some_and(|suffix| suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+#[test]
+fn only_this_clusters_past_is_removed() {
+    let east = "east".parse().unwrap();
+    assert!(is_request_of("lanyard-east-0123456789abcdef", &east));
+    assert!(!is_request_of("lanyard-east-2-0123456789abcdef", &east));
+    let goes = |name: &str, rejoin: Option<&str>| {
+        let spec =
+            serde_json::json!({"clusterName": name, "rejoin": rejoin, "uses": 1, "expiresAt": "2030-01-01T00:00:00Z"});
+        belongs_to_the_past(&serde_json::from_value(spec).unwrap(), &east)
+    };
+    assert_eq!(
+        [goes("east", Some("Rebuilt")), goes("east", None), goes("west", Some("Rebuilt"))],
+        [true, false, false]
+    );
+}
