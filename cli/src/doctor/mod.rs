@@ -1,8 +1,140 @@
+//! `lanyard doctor`: checks each link between a grant on the hub and its binding on a member.
+
+mod clusters;
+mod daemon;
+mod hub;
+mod member;
+
+use crate::{
+    Connection,
+    install::{
+        find_deployment,
+        installed::{AGENT, Installed, SHIM},
+        parse_namespace,
+    },
+    output::{self, Format, printable},
+};
+use anyhow::bail;
+use kube::ResourceExt;
+use lanyard_api::{ClusterName, markers::DEFAULT_NAMESPACE};
+use lanyard_daemon::errors::{code, describe};
+use serde::Serialize;
+
+/// Check a hub or a member, and say how to fix what is broken
 #[derive(clap::Args)]
-pub struct Doctor {}
+#[command(after_help = "Examples:
+  # The hub, and every cluster as the hub sees it
+  lanyard doctor
+
+  # The hub and one cluster, then that member's own side
+  lanyard doctor east
+  lanyard doctor --kubeconfig east.conf")]
+pub struct Doctor {
+    /// On a hub, check only these clusters
+    #[arg(value_name = "CLUSTER")]
+    clusters: Vec<ClusterName>,
+    /// Where Lanyard is installed, if its Deployment is gone or you may not search for it
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = parse_namespace)]
+    namespace: String,
+    /// How to print the result
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+struct Finding {
+    check: String,
+    result: Verdict,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    /// Worth a look; it does not fail the command.
+    Warn,
+    Fail,
+}
+
+/// What one check saw, before it has a name.
+struct Outcome(Verdict, String, Option<String>);
+
+fn ok(detail: impl Into<String>) -> Outcome {
+    Outcome(Verdict::Ok, detail.into(), None)
+}
+
+fn warn(detail: impl Into<String>, fix: impl Into<String>) -> Outcome {
+    Outcome(Verdict::Warn, detail.into(), Some(fix.into()))
+}
+
+fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Outcome {
+    Outcome(Verdict::Fail, detail.into(), Some(fix.into()))
+}
+
+impl Finding {
+    /// A check that could not be made has not passed.
+    fn new(check: impl Into<String>, outcome: anyhow::Result<Outcome>) -> Self {
+        let Outcome(result, detail, fix) = outcome.unwrap_or_else(|error| {
+            let forbidden = error.downcast_ref().is_some_and(|error| code(error) == Some(403));
+            let fix =
+                if forbidden { "run this as a cluster administrator" } else { "correct that, and run this again" };
+            fail(format!("cannot check: {}", describe(error.as_ref())), fix)
+        });
+        Self { check: check.into(), result, detail, fix }
+    }
+}
 
 impl Doctor {
-    pub async fn run(self, _: &crate::Connection) -> anyhow::Result<()> {
-        anyhow::bail!("not available yet")
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let client = connection.client().await?;
+        let place = async |daemon| {
+            let found = find_deployment(&client, daemon).await.ok().flatten();
+            let namespace = found.as_ref().and_then(ResourceExt::namespace).unwrap_or_else(|| self.namespace.clone());
+            (found.is_some(), Installed { client: client.clone(), namespace })
+        };
+        let ((has_shim, hub), (has_agent, member)) = tokio::join!(place(SHIM), place(AGENT));
+        hub.version(0).await?;
+        // What outlives an uninstalled chart tells its role too.
+        let is_hub = has_shim || hub::has_leftovers(&hub).await?;
+        let is_member = has_agent || (!is_hub && member.join_status().await?.is_some());
+        let mut findings = Vec::new();
+        if is_hub {
+            findings.extend(hub::check(&hub, connection).await);
+            findings.extend(clusters::check(&client, &self.clusters).await);
+        } else if !self.clusters.is_empty() {
+            bail!("this cluster is not a hub: leave out the cluster's name, or choose the hub with --context");
+        }
+        if is_member {
+            findings.extend(member::check(&member).await);
+        }
+        if findings.is_empty() {
+            bail!(
+                "Lanyard is not installed here: check --kubeconfig and --context, or run `lanyard init` or `lanyard register`"
+            );
+        }
+        let printed = self.print(&findings);
+        match findings.iter().filter(|finding| finding.result == Verdict::Fail).count() {
+            0 => printed,
+            failed => bail!("{failed} of {} checks failed", findings.len()),
+        }
+    }
+
+    fn print(&self, findings: &[Finding]) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => output::json(&findings),
+            Format::Yaml => output::yaml(&findings),
+            Format::Table | Format::Wide => findings.iter().try_for_each(|finding| {
+                let mark = match finding.result {
+                    Verdict::Ok => "ok",
+                    Verdict::Warn => "WARN",
+                    Verdict::Fail => "FAIL",
+                };
+                output::line(printable(&format!("{mark:6}{}: {}", finding.check, finding.detail)))?;
+                finding.fix.iter().try_for_each(|fix| output::line(printable(&format!("      fix: {fix}"))))
+            }),
+        }
     }
 }

@@ -1,8 +1,221 @@
+//! `lanyard unregister`. The shim does the hub's part, as it does after `kubectl delete cluster`.
+
+mod assigned;
+mod member;
+
+use crate::{
+    Connection,
+    install::{
+        parse_namespace, parse_timeout,
+        progress::{Look, say, wait, watch_for},
+    },
+};
+use anyhow::{Context, bail};
+use assigned::Assigned;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use lanyard_api::{
+    ClusterName,
+    cluster::{Cluster, ClusterSpec, DEPARTING, DEPARTURE_FINALIZER, FORCE_ANNOTATION, PURGE_ANNOTATION},
+    conditions,
+    enrollment::Enrollment,
+    markers::{DEFAULT_NAMESPACE, GRANT_OWNER},
+};
+use lanyard_daemon::errors::{code, found};
+use member::Member;
+use serde_json::json;
+use std::{path::PathBuf, time::Duration};
+
+/// Even with --force, an agent that seems alive gets this long to revoke.
+const LAST_CHANCE: Duration = Duration::from_secs(10);
+
+/// Take a cluster out of the fleet: revoke its grants, release its workloads, and remove it from the hub
 #[derive(clap::Args)]
-pub struct Unregister {}
+#[command(after_help = "Examples:
+  # Its workloads keep running
+  lanyard unregister east
+
+  # Delete its workloads, and uninstall its agent
+  lanyard unregister east --purge --cluster-kubeconfig east.conf
+
+  # A member that no longer exists
+  lanyard unregister east --force")]
+pub struct Unregister {
+    /// The cluster's name on the hub
+    #[arg(value_name = "CLUSTER")]
+    name: ClusterName,
+    /// Delete the objects of its Works from the member, instead of leaving them there
+    #[arg(long)]
+    purge: bool,
+    /// Finish even if the agent does not confirm, and list what may remain on the member
+    #[arg(long)]
+    force: bool,
+    /// Show the plan and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The member's kubeconfig: also uninstall the agent, and delete its identity and ledger
+    #[arg(long, value_name = "FILE")]
+    cluster_kubeconfig: Option<PathBuf>,
+    /// The member's context, in --cluster-kubeconfig or else in the hub's kubeconfig
+    #[arg(long)]
+    cluster_context: Option<String>,
+    /// Where the agent was, if its chart is already uninstalled
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = parse_namespace)]
+    namespace: String,
+    /// How long to wait
+    #[arg(long, default_value = "2m", value_parser = parse_timeout)]
+    timeout: Duration,
+}
 
 impl Unregister {
-    pub async fn run(self, _: &crate::Connection) -> anyhow::Result<()> {
-        anyhow::bail!("not available yet")
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let (hub, name) = (connection.client().await?, &self.name);
+        let cluster = self.find(&hub).await?;
+        let member = self.member(connection, cluster.as_ref()).await?;
+        match (&cluster, &member) {
+            (None, None) => bail!("there is no cluster {name} on this hub: `lanyard status` lists them"),
+            (None, Some(member)) if !self.force && member.is_connected().await? => bail!(
+                "there is no cluster {name} on this hub, but its agent says that it is connected to one: check \
+                 --kubeconfig and --context, or pass --force to uninstall the agent anyway"
+            ),
+            (None, Some(_)) => say(format_args!("[plan] {name} is no longer on the hub")),
+            (Some(cluster), _) => self.show_plan(cluster, &Assigned::read(&hub, name).await?)?,
+        }
+        member.iter().for_each(|member| say(format_args!("[plan] {}", member.plan())));
+        if self.dry_run {
+            say("dry run: nothing was changed");
+            return Ok(());
+        }
+        if let Some(cluster) = cluster {
+            self.depart(&hub, cluster, member.is_some()).await?;
+        }
+        match member {
+            Some(member) => member.remove_agent(self.timeout).await?,
+            None => say("[member] to remove the agent too, run this again with --cluster-kubeconfig"),
+        }
+        say(format_args!("cluster({name}) is unregistered"));
+        Ok(())
+    }
+
+    /// The Cluster. If only its Enrollment is left, one that is not stored yet, to carry the departure.
+    async fn find(&self, hub: &Client) -> anyhow::Result<Option<Cluster>> {
+        let name = self.name.as_str();
+        match found(Api::<Cluster>::all(hub.clone()).get(name).await, name) {
+            Ok(None) => {}
+            Err(error) if code(&error) == Some(404) => {
+                bail!("this cluster is not a hub: pass the hub's --kubeconfig or --context")
+            }
+            result => return Ok(result?),
+        }
+        let enrollment = found(Api::<Enrollment>::all(hub.clone()).get(name).await, name)?;
+        Ok(enrollment.map(|one| Cluster::new(name, ClusterSpec { id: Some(one.spec.member_id), ..Default::default() })))
+    }
+
+    async fn member(&self, hub: &Connection, cluster: Option<&Cluster>) -> anyhow::Result<Option<Member>> {
+        if self.cluster_kubeconfig.is_none() && self.cluster_context.is_none() {
+            return Ok(None);
+        }
+        let kubeconfig = self.cluster_kubeconfig.clone().or_else(|| hub.kubeconfig.clone());
+        let connection = Connection { kubeconfig, context: self.cluster_context.clone() };
+        let id = cluster.and_then(|cluster| cluster.spec.id.as_deref());
+        Member::check(connection, &self.namespace, &self.name, id).await.map(Some)
+    }
+
+    fn show_plan(&self, cluster: &Cluster, assigned: &Assigned) -> anyhow::Result<()> {
+        let under_way = cluster.metadata.deletion_timestamp.is_some();
+        match (under_way, cluster.asks_for(PURGE_ANNOTATION), self.purge) {
+            (true, false, true) => bail!("too late for --purge: {} is already releasing its workloads", self.name),
+            (true, true, false) => bail!("{} is already deleting its workloads: pass --purge to go on", self.name),
+            _ => {}
+        }
+        assigned.grants.iter().for_each(|grant| say(format_args!("[plan] revoke {grant}")));
+        for object in &assigned.objects {
+            let verb = if self.purge && !assigned.preserved.contains(object) { "delete" } else { "release" };
+            say(format_args!("[plan] {verb} {object}"));
+        }
+        say(format_args!("[plan] remove {} from the hub, with its identity, rights and namespace", self.name));
+        Ok(())
+    }
+
+    async fn depart(&self, hub: &Client, cluster: Cluster, removes_agent: bool) -> anyhow::Result<()> {
+        let (api, name) = (Api::<Cluster>::all(hub.clone()), self.name.as_str());
+        let seems_alive = cluster.is_ready();
+        let uid = if cluster.metadata.deletion_timestamp.is_some() {
+            cluster.uid()
+        } else {
+            self.delete(&api, cluster).await?
+        };
+        let current = async || {
+            let cluster = found(api.get(name).await, name)?;
+            kube::Result::Ok(cluster.filter(|cluster: &Cluster| cluster.uid() == uid))
+        };
+        let look = async || {
+            let cluster: kube::Result<Option<Cluster>> = current().await;
+            let Some(cluster) = cluster? else { return Ok(Look::Done) };
+            let step =
+                conditions::find(cluster.conditions(), DEPARTING).map_or("waiting for the shim", |one| &one.message);
+            Ok(Look::Waiting(step.to_owned()))
+        };
+        if self.force {
+            let confirmed = async || {
+                let left = Assigned::read(hub, &self.name).await?;
+                let done = left.grants.is_empty() && left.objects.is_empty();
+                Ok(if done { Look::Done } else { Look::Waiting("giving the agent a last chance".to_owned()) })
+            };
+            if seems_alive {
+                watch_for(LAST_CHANCE, "hub", confirmed).await?;
+            }
+            // Printed first: once forced, the hub forgets it.
+            self.show_what_may_remain(&Assigned::read(hub, &self.name).await?, removes_agent);
+            let force = json!({"metadata": {"uid": uid, "annotations": {FORCE_ANNOTATION: "true"}}});
+            found(api.patch(name, &PatchParams::default(), &Patch::Merge(force)).await, name)?;
+        }
+        let remedy = match self.force {
+            true => "The departure goes on by itself; `lanyard doctor` checks the hub",
+            false => "The departure goes on by itself when the agent is back; for a member that is gone, add --force",
+        };
+        wait(self.timeout, "hub", remedy, look).await
+    }
+
+    /// Returns the UID of the Cluster that it deleted.
+    async fn delete(&self, api: &Api<Cluster>, mut cluster: Cluster) -> anyhow::Result<Option<String>> {
+        let name = self.name.as_str();
+        if cluster.uid().is_none() {
+            cluster.finalizers_mut().push(DEPARTURE_FINALIZER.to_owned());
+            cluster = api.create(&PostParams::default(), &cluster).await?;
+        }
+        let uid = cluster.uid();
+        let mut finalizers = cluster.finalizers().to_vec();
+        if !finalizers.iter().any(|name| name == DEPARTURE_FINALIZER) {
+            finalizers.push(DEPARTURE_FINALIZER.to_owned());
+            lanyard_daemon::write::finalizers(api, &cluster.metadata, &finalizers).await?;
+        }
+        // Also clears what an interrupted attempt left, which would change the meaning of this one.
+        let mark = async |purge: bool| {
+            let annotations = json!({PURGE_ANNOTATION: purge.then_some("true"), FORCE_ANNOTATION: null});
+            let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
+            api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await
+        };
+        mark(self.purge).await?;
+        let this_one = Preconditions { uid: uid.clone(), resource_version: None };
+        if let Err(error) = api.delete(name, &DeleteParams::default().preconditions(this_one)).await {
+            // A later `kubectl delete cluster` must not purge.
+            mark(false).await.with_context(|| format!("remove the annotation {PURGE_ANNOTATION} from the Cluster"))?;
+            return Err(error.into());
+        }
+        Ok(uid)
+    }
+
+    fn show_what_may_remain(&self, left: &Assigned, removes_agent: bool) {
+        let grants = left.grants.iter().filter(|_| !removes_agent);
+        grants.chain(&left.objects).for_each(|item| say(format_args!("[force] may remain on the member: {item}")));
+        if !removes_agent {
+            say(format_args!(
+                "[force] if the member still exists, uninstalling its agent, or `kubectl delete clusterrole \
+                 {GRANT_OWNER}` there, revokes every grant"
+            ));
+        }
     }
 }

@@ -1,0 +1,85 @@
+//! `lanyard init`.
+
+use super::{
+    ChartOptions,
+    installed::{GATEWAY, Installed, OLDEST_HUB, SHIM, takes_a_lease},
+    progress::{Look, say, wait},
+};
+use crate::Connection;
+use anyhow::{Context, bail};
+use lanyard_api::identity::{HubAddress, Mode, hub_info::Feature};
+use serde_json::{Map, json};
+
+/// Make this cluster a hub, or upgrade one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lanyard init --image registry.example.com/lanyard:0.1.0
+
+  # A hub that signs no client certificates, such as EKS
+  lanyard init --image registry.example.com/lanyard:0.1.0 --set identity=serviceAccount")]
+pub struct Init {
+    /// The hub's API server as members reach it, if the kubeconfig has another address
+    #[arg(long, value_name = "HOST:PORT")]
+    hub_server: Option<HubAddress>,
+    #[command(flatten)]
+    chart: ChartOptions,
+}
+
+impl Init {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let target = self.chart.check(connection, SHIM, OLDEST_HUB).await?;
+        let hub = &target.cluster;
+        let before = hub.last_renewal(SHIM).await?;
+        let address = self.hub_server.map(|server| ("hub".to_owned(), json!({"server": server.as_str()})));
+        target.install("lanyard-hub", Map::from_iter(address)).await?;
+        if self.chart.dry_run {
+            return Ok(());
+        }
+        if !self.chart.wait {
+            say("not waiting for the hub: check it with `lanyard doctor`");
+            return Ok(());
+        }
+        let certificates = hub.hub_info().await?.is_some_and(|info| info.identity == Mode::Certificate);
+        if certificates && !crate::token::accepts_bootstrap_tokens(connection).await? {
+            return Err(lacks(Feature::BootstrapTokens));
+        }
+        let look = async || {
+            let shim = hub.get(SHIM).await?.context("the shim's Deployment was deleted meanwhile")?;
+            let renewed = hub.last_renewal(SHIM).await?;
+            if takes_a_lease(&shim) && (renewed.is_none() || renewed == before) {
+                let trouble = hub.rollout_trouble(SHIM).await?;
+                return Ok(Look::Waiting(trouble.unwrap_or_else(|| "waiting for the shim to start".to_owned())));
+            }
+            Ok(look_at_signer(hub).await?.or(hub.rollout_trouble(SHIM).await?).map_or(Look::Done, Look::Waiting))
+        };
+        let remedy = "The chart stays installed; `lanyard doctor` checks each part of it";
+        wait(self.chart.timeout, "shim", remedy, look).await?;
+        let look = async || {
+            Ok(match (hub.rollout_trouble(GATEWAY).await?, hub.gateway().await?) {
+                (Some(trouble), _) => Look::Waiting(trouble),
+                (None, Some(Err(why))) => Look::Waiting(format!("the API server does not reach it yet: {why}")),
+                (None, _) => Look::Done,
+            })
+        };
+        wait(self.chart.timeout, "gateway", remedy, look).await?;
+        say("the hub is ready. Next: lanyard token create --cluster-name NAME --print-register-command");
+        Ok(())
+    }
+}
+
+/// What is left to wait for before the hub is known to issue credentials.
+async fn look_at_signer(hub: &Installed) -> anyhow::Result<Option<String>> {
+    let Some(info) = hub.hub_info().await? else {
+        bail!("the ConfigMap kube-public/lanyard-hub is missing: run `lanyard init` again");
+    };
+    match info.has(Feature::Signer) {
+        _ if info.identity != Mode::Certificate => Ok(None),
+        Some(true) => Ok(None),
+        Some(false) => Err(lacks(Feature::Signer)),
+        None => Ok(Some("trying whether the hub signs client certificates".to_owned())),
+    }
+}
+
+fn lacks(feature: Feature) -> anyhow::Error {
+    anyhow::anyhow!("no member can join, because {}: `lanyard init --set identity=serviceAccount`", feature.remedy())
+}

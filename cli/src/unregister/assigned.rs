@@ -1,0 +1,57 @@
+//! What the hub has assigned to one cluster, in words.
+
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use lanyard_api::{ClusterName, permission::ClusterPermission, raw::Raw, work::Work};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+pub struct Assigned {
+    /// One line for each ClusterPermission.
+    pub grants: Vec<String>,
+    /// One line for each object in a Work.
+    pub objects: Vec<String>,
+    /// The objects that a purge does not delete, because their Work says to preserve them.
+    pub preserved: Vec<String>,
+}
+
+impl Assigned {
+    pub async fn read(client: &Client, name: &ClusterName) -> kube::Result<Self> {
+        let (namespace, all) = (name.namespace(), ListParams::default());
+        let permissions = Api::<Raw<ClusterPermission>>::namespaced(client.clone(), &namespace).list(&all).await?;
+        let works = Api::<Work>::namespaced(client.clone(), &namespace).list(&all).await?;
+        let objects = |work: &Work| work.spec.workload.manifests.iter().map(object).collect::<Vec<_>>();
+        let preserving = works.iter().filter(|work| work.spec.preserve_resources_on_deletion == Some(true));
+        Ok(Self {
+            grants: permissions.iter().map(grant).collect(),
+            objects: works.iter().flat_map(objects).collect(),
+            preserved: preserving.flat_map(objects).collect(),
+        })
+    }
+}
+
+fn text<'a>(value: &'a Value, path: &str) -> &'a str {
+    value.pointer(path).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn object(manifest: &Value) -> String {
+    let (kind, name) = (text(manifest, "/kind"), text(manifest, "/metadata/name"));
+    match text(manifest, "/metadata/namespace") {
+        "" => format!("{kind} {name}"),
+        namespace => format!("{kind} {namespace}/{name}"),
+    }
+}
+
+/// Reads the spec loosely: one that the agent refuses may still stand for an earlier one that it applied.
+fn grant(permission: &Raw<ClusterPermission>) -> String {
+    let spec = permission.rest.get("spec").unwrap_or(&Value::Null);
+    let bindings = one_or_many(spec, &["clusterRoleBinding", "clusterRoleBindings", "roleBindings"]);
+    let subjects = bindings.iter().flat_map(|binding| one_or_many(binding, &["subject", "subjects"]));
+    let subjects: BTreeSet<_> = subjects.map(|one| format!("{} {}", text(one, "/kind"), text(one, "/name"))).collect();
+    let subjects = subjects.into_iter().collect::<Vec<_>>().join(", ");
+    format!("ClusterPermission {}{}{subjects}", permission.name_any(), if subjects.is_empty() { "" } else { ", for " })
+}
+
+fn one_or_many<'a>(value: &'a Value, keys: &[&str]) -> Vec<&'a Value> {
+    let found = keys.iter().filter_map(|key| value.get(key));
+    found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)).collect()
+}
