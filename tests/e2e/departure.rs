@@ -1,0 +1,132 @@
+//! Leaving the fleet.
+
+use lanyard_tests::prelude::*;
+
+use crate::fleet::{Viewer, Workload};
+
+const SECRETS: &str = "/api/v1/namespaces/lanyard-system/secrets";
+
+#[tokio::test]
+async fn deleting_a_cluster_waits_for_revocation_and_leaves_nothing() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("leaver")).run(&plane).await?;
+    let name = &member.name;
+    let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+    let object = member.get(&workload.path).await?;
+    assert!(traces(&hub, name).await?.len() > 5);
+
+    // A dry run, the wrong member and the wrong name change nothing.
+    let plan = hub.lanyard(&["unregister", name, "--dry-run"]).await?;
+    assert!(plan.contains(&format!("for User {}", viewer.user)), "{plan}");
+    assert!(plan.contains(&format!("release ConfigMap default/{}", workload.name)), "{plan}");
+    let refusal = hub.lanyard(&["unregister", name, "--cluster-kubeconfig", hub.kubeconfig()]).fails().await?;
+    assert!(refusal.contains("not the member that joined"), "{refusal}");
+    assert!(hub.lanyard(&["unregister", "nobody"]).fails().await?.contains("there is no cluster nobody"));
+    assert!(hub.get(&member.cluster_path()).await?["metadata"]["deletionTimestamp"].is_null());
+
+    // While the agent is away, the Cluster stays and says why.
+    member.relay.refuse();
+    hub.delete(&member.cluster_path()).await?;
+    hub.wait_for(&member.cluster_path(), |cluster| condition(cluster, "Departing")["reason"] == "RevokingGrants")
+        .await?;
+    let late = hub.lanyard(&["unregister", name, "--timeout=1s"]).fails().await?;
+    assert!(late.contains("waiting for the agent to revoke") && late.contains("--force"), "{late}");
+    assert!(hub.lanyard(&["unregister", name, "--purge"]).fails().await?.contains("too late for --purge"));
+    assert!(viewer.may_view(&member).await?);
+
+    member.relay.pass();
+    hub.wait_gone(&member.cluster_path()).await?;
+    assert!(!viewer.may_view(&member).await?);
+    assert_eq!(member.get(&workload.path).await?["metadata"]["uid"], object["metadata"]["uid"]);
+    wait_no_traces(&hub, name).await?;
+    hub.delete(&viewer.assignment).await?;
+
+    // The agent can still be removed afterwards, once it knows that it is out.
+    member.agent.start()?;
+    let remove = || hub.lanyard(&["unregister", name, "--cluster-kubeconfig", member.kubeconfig()]).into_future();
+    eventually("the agent is removed", remove).await?;
+    assert_eq!(member.list(SECRETS).await?, [] as [Value; 0]);
+    member.get(&workload.path).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_deleted_namespace_comes_back_and_a_purge_clears_the_member() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("purged")).run(&plane).await?;
+    let (viewer, orphan) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+
+    // The agent is away, so only the shim can let the namespace go.
+    let namespace = format!("/api/v1/namespaces/{}", member.hub_namespace());
+    let old = hub.get(&namespace).await?;
+    member.agent.kill();
+    hub.delete(&namespace).await?;
+    hub.wait_for(&namespace, |new| new["metadata"]["uid"] != old["metadata"]["uid"]).await?;
+    member.agent.start()?;
+    let workload = Workload::deliver(&hub, &member).await?;
+    hub.wait_for(&viewer.assignment, |object| object["status"]["roleAssignments"][0]["status"] == "Active").await?;
+    viewer.wait(&member, true).await?;
+
+    let said =
+        hub.lanyard(&["unregister", &member.name, "--purge", "--cluster-kubeconfig", member.kubeconfig()]).await?;
+    assert!(said.ends_with(&format!("cluster({}) is unregistered\n", member.name)), "{said}");
+    assert!(!viewer.may_view(&member).await?);
+    assert_eq!(member.get_opt(&workload.path).await?, None);
+    member.get(&orphan.path).await.context("a Work that went with its namespace leaves its objects")?;
+    assert_eq!(member.list(SECRETS).await?, [] as [Value; 0]);
+    assert_eq!(member.list("/apis/apps/v1/deployments").await?, [] as [Value; 0]);
+    wait_no_traces(&hub, &member.name).await?;
+    hub.delete(&viewer.assignment).await
+}
+
+#[tokio::test]
+async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("dead")).run(&plane).await?;
+    let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+    member.agent.kill();
+
+    let said = hub.lanyard(&["unregister", &member.name, "--force"]).await?;
+    let remains: Vec<_> = said.lines().filter(|line| line.contains("may remain")).collect();
+    assert!(
+        matches!(remains[..], [grant, object] if grant.contains(&viewer.user) && object.contains(&workload.name)),
+        "{said}"
+    );
+    wait_no_traces(&hub, &member.name).await?;
+    hub.delete(&viewer.assignment).await?;
+
+    assert!(viewer.may_view(&member).await?);
+    member.helm(&["uninstall", "lanyard-agent", "-n", NAMESPACE]).await?;
+    viewer.wait(&member, false).await?;
+    member.get(&workload.path).await.map(drop)
+}
+
+async fn wait_no_traces(hub: &Hub, name: &str) -> Result<()> {
+    eventually(&format!("nothing of {name} is left"), || async {
+        let left = traces(hub, name).await?;
+        ensure!(left.is_empty(), "{left:?}");
+        Ok(())
+    })
+    .await
+}
+
+/// The objects of every kind on the hub that mention the cluster, except for Events, which expire by themselves, and
+/// the users' own assignments.
+async fn traces(hub: &Hub, name: &str) -> Result<Vec<String>> {
+    let exempt = ["events", "multiclusterroleassignments", "componentstatuses"];
+    let mut versions = vec!["/api/v1".to_owned()];
+    for group in hub.get("/apis").await?["groups"].as_array().context("no groups")? {
+        versions.extend(group["preferredVersion"]["groupVersion"].as_str().map(|version| format!("/apis/{version}")));
+    }
+    let mut found = Vec::new();
+    for version in versions.iter().filter(|version| !version.contains("gateway.lanyard.dev")) {
+        for kind in hub.get(version).await?["resources"].as_array().into_iter().flatten() {
+            let plural = kind["name"].as_str().context("no name")?;
+            if kind["verbs"].to_string().contains("\"list\"") && !exempt.contains(&plural) {
+                let objects = hub.list(&format!("{version}/{plural}")).await?;
+                let mentions = objects.iter().filter(|object| object.to_string().contains(name));
+                found.extend(mentions.map(|object| format!("{plural}/{}", object["metadata"]["name"])));
+            }
+        }
+    }
+    Ok(found)
+}

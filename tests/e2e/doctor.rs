@@ -1,0 +1,116 @@
+//! `lanyard status` and `lanyard doctor`, with each link broken in turn.
+
+use std::collections::BTreeSet;
+
+use lanyard_tests::prelude::*;
+
+use crate::fleet::{Viewer, Workload};
+
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+
+/// Waits until exactly these checks fail, each with a fix, and returns the report.
+async fn diagnosis(cluster: &Session, failing: &[&str]) -> Result<String> {
+    eventually(&format!("doctor finds {failing:?}"), || async {
+        let output = cluster.lanyard(&["doctor", "-o", "json"]).output().await?;
+        let findings: Vec<Value> = serde_json::from_str(&output.stdout).with_context(|| output.stderr.clone())?;
+        let failed: Vec<_> = findings.iter().filter(|finding| finding["result"] == "fail").collect();
+        let names: BTreeSet<_> = failed.iter().filter_map(|finding| finding["check"].as_str()).collect();
+        ensure!(names == failing.iter().copied().collect(), "{failed:#?}");
+        assert!(failed.iter().all(|finding| finding["fix"].is_string()));
+        assert_eq!(output.success(), failing.is_empty());
+        Ok(output.stdout)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn each_broken_link_is_named() -> Result<()> {
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    assert!(hub_plane.lanyard(&["doctor"]).fails().await?.contains("Lanyard is not installed here"));
+    assert!(hub_plane.lanyard(&["status"]).fails().await?.contains("not a hub"));
+    let hub = Hub::on(&hub_plane, &["gateway.enabled=true"]).await?;
+    let member = Join::new(&hub, "east").label("env=prod").run(&member_plane).await?;
+    let (viewer, _) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+
+    // All is well.
+    hub.wait_condition(&member.cluster_path(), "TunnelOpen", "True").await?;
+    tokio::try_join!(diagnosis(&hub, &[]), diagnosis(&member, &[]))?;
+    let table = hub.lanyard(&["status", "-l", "env=prod"]).await?;
+    let words: Vec<_> = table.split_whitespace().collect();
+    assert_eq!(words[..8], ["NAME", "READY", "HEARTBEAT", "AGENT", "CREDENTIAL", "GRANTS", "WORKS", "TUNNEL"]);
+    let version = env!("CARGO_PKG_VERSION");
+    assert!(
+        matches!(words[8..], ["east", "True", _, "ago", v, _, "left", "1/1", "1/1", "Open"] if v == version),
+        "{table}"
+    );
+    assert!(hub.lanyard(&["status", "west"]).fails().await?.contains("there is no cluster west"));
+
+    // The manual has every metric that the daemons show.
+    let manual = std::fs::read_to_string(repo("docs/operations.md"))?;
+    let shown =
+        [hub.shim.metrics().await?, hub.gateway().await?.metrics().await?, member.agent.metrics().await?].concat();
+    let names = shown.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    let (known, unknown): (Vec<_>, Vec<_>) = names.partition(|name| manual.contains(&format!("| `{name}")));
+    assert!(!known.is_empty() && unknown.is_empty(), "{unknown:?}");
+
+    // A Work that cannot be applied, a grant that cannot, and no gateway.
+    let broken = Workload::assign(&hub, "east", "nowhere").await?;
+    let assignment = json!([{
+        "name": "narrow", "clusterRole": "view", "targetNamespaces": ["nowhere"],
+        "clusterSelection": {"type": "clusterNames", "clusterNames": ["east"]},
+    }]);
+    hub.patch(&viewer.assignment, &json!({"spec": {"roleAssignments": assignment}})).await?;
+    hub.gateway().await?.kill();
+    // The API server would take up to 30 s to probe the gateway again by itself.
+    hub.route_gateway(1).await?;
+    let report =
+        diagnosis(&hub, &["gateway", "cluster east tunnel", "cluster east grants", "cluster east works"]).await?;
+    assert!(report.contains(&broken.name), "{report}");
+
+    // The member cannot reach the hub, so a new grant is pending.
+    member.relay.refuse();
+    member.agent.start()?;
+    Viewer::assign(&hub, "east").await?;
+    diagnosis(&member, &["hub connection"]).await?;
+    let fleet: Value = hub.lanyard(&["status", "east", "-o", "json"]).await?.parse()?;
+    let counts = |tally: &Value| json!([tally["confirmed"], tally["pending"], tally["failed"]]);
+    assert_eq!([counts(&fleet[0]["grants"]), counts(&fleet[0]["works"])], [json!([0, 1, 1]), json!([1, 0, 1])]);
+
+    // The credential is revoked.
+    hub.lanyard(&["revoke", "east"]).await?;
+    member.relay.pass();
+    member.agent.start()?;
+    assert!(hub.lanyard(&["status"]).await?.contains("revoked"));
+    eventually("the member's doctor asks for a rejoin", || async {
+        let report = diagnosis(&member, &["hub connection"]).await?;
+        ensure!(report.contains("--rejoin"), "{report}");
+        Ok(())
+    })
+    .await?;
+
+    // Every part of both charts is gone or stopped.
+    [&hub.shim, &member.agent].into_iter().for_each(Daemon::kill);
+    for path in [
+        format!("{RBAC}/clusterrolebindings/lanyard-hub-shim"),
+        format!("{ADMISSION}/validatingadmissionpolicies/lanyard-clusterpermissions-typos"),
+        format!("{ADMISSION}/validatingadmissionpolicybindings/lanyard-multiclusterroleassignments-typos"),
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/jointokens.lanyard.dev".to_owned(),
+        "/api/v1/namespaces/kube-public/configmaps/lanyard-hub".to_owned(),
+        "/api/v1/namespaces/karmada-cluster".to_owned(),
+    ] {
+        hub.get(&path).await?;
+        hub.delete(&path).await?;
+    }
+    member.delete(&format!("{RBAC}/clusterrolebindings/lanyard-agent")).await?;
+    member.delete(&format!("{RBAC}/clusterroles/lanyard-grants")).await?;
+    member
+        .patch("/api/v1/namespaces/lanyard-system/secrets/lanyard-join", &json!({"stringData": {"token": "x"}}))
+        .await?;
+    let own =
+        ["CRDs", "admission policies", "admission bindings", "heartbeat namespace", "shim", "shim rights", "joins"];
+    let on_hub =
+        [own.as_slice(), &["gateway", "cluster east identity", "cluster east grants", "cluster east works"]].concat();
+    let on_member = ["agent", "agent rights", "grant owner", "join settings", "hub connection"];
+    tokio::try_join!(diagnosis(&hub, &on_hub), diagnosis(&member, &on_member)).map(drop)
+}

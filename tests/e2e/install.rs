@@ -1,0 +1,122 @@
+//! `lanyard init` and `lanyard register`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use lanyard_tests::prelude::*;
+use lanyard_tests::{Output, Run};
+
+const AGENT: &str = "/apis/apps/v1/namespaces/lanyard-system/deployments/lanyard-agent";
+const SHIM: &str = "/apis/apps/v1/namespaces/lanyard-system/deployments/lanyard-hub-shim";
+const JOIN_SECRET: &str = "/api/v1/namespaces/lanyard-system/secrets/lanyard-join";
+
+/// Runs a command that waits for a daemon, and stands in for the kubelet meanwhile.
+async fn with_daemon(plane: &ControlPlane, name: &str, command: Run) -> Result<(Output, Daemon)> {
+    let start = async {
+        let daemon = eventually(&format!("{name} is installed"), || Daemon::new(plane, name)).await?;
+        daemon.start().map(|()| daemon)
+    };
+    let (output, daemon) = tokio::join!(command.output(), start);
+    let output = output?;
+    let daemon = daemon.with_context(|| format!("{output:?}"))?;
+    Ok((output, daemon))
+}
+
+#[tokio::test]
+async fn init_and_register_build_a_fleet() -> Result<()> {
+    let (hub, member) = tokio::try_join!(shared::bare(), shared::bare())?;
+
+    // The charts come from the program, wherever it runs.
+    let init = || hub.lanyard(&["init", "--set", "gateway.enabled=false"]).dir("/");
+    assert!(init().args(["--dry-run"]).await?.contains("would install"));
+    assert!(init().args(["--set", "replica=2"]).fails().await?.contains("replica"));
+    assert_eq!(hub.get_opt(SHIM).await?, None);
+    let (output, _shim) = with_daemon(&hub, "lanyard-hub-shim", init()).await?;
+    assert!(output.success() && output.stdout.contains("the hub is ready"), "{output:?}");
+
+    let printed = hub.lanyard(&["token", "create", "--cluster-name=east", "--print-register-command"]).await?;
+    let words: Vec<_> = printed.split_whitespace().skip(1).map(|word| word.trim_matches('\'')).collect();
+    let token = *words.iter().skip_while(|word| **word != "--token").nth(1).context("no token")?;
+    let pin = hub.authority().hash();
+    // KUBECONFIG names the hub, so only the flags lead to the member.
+    let register = |changes: &[(&str, &str)]| {
+        let changed =
+            |word: &&str| changes.iter().find(|(old, _)| old == word).map_or(*word, |(_, new)| new).to_owned();
+        hub.lanyard(&[]).args(words.iter().map(changed)).args(["--kubeconfig", member.kubeconfig(), "--context=member"])
+    };
+
+    // What can be refused beforehand installs nothing.
+    let wrong_pin = format!("sha256:{}", "0".repeat(64));
+    assert!(register(&[(&pin, &wrong_pin)]).fails().await?.contains("nothing was changed"));
+    let malformed = register(&[(token, &format!("{token}!"))]).fails().await?;
+    assert!(malformed.contains("malformed") && !malformed.contains(token), "{malformed}");
+    assert!(register(&[("east", "East")]).fails().await?.contains("not a valid cluster name"));
+    assert!(register(&[]).env("PATH", "").fails().await?.contains("helm is not on the PATH"));
+    let dry = register(&[]).args(["--dry-run"]).await?;
+    assert!(dry.contains("would install") && !dry.contains(token), "{dry}");
+    assert_eq!(member.get_opt("/api/v1/namespaces/lanyard-system").await?, None);
+
+    // The hub's refusal is shown in its own words.
+    let (output, agent) = with_daemon(&member, "lanyard-agent", register(&[("east", "west")])).await?;
+    let (_, reason) = agent.probe("/readyz").await?;
+    assert!(!output.success() && output.stderr.contains("refused") && output.stderr.contains("east"), "{output:?}");
+    assert!(reason.contains("east"), "{reason}");
+    drop(agent);
+
+    // The corrected command works, and gives helm the token in no argument.
+    let spy = tempfile::tempdir()?;
+    let helm = lanyard_tests::tools::HELM.bin().await?.join("helm");
+    let (script, calls) = (spy.path().join("helm"), spy.path().join("calls"));
+    std::fs::write(
+        &script,
+        format!("#!/bin/sh\necho \"$@\" >> '{}'\nexec '{}' \"$@\"\n", calls.display(), helm.display()),
+    )?;
+    std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
+    let corrected = register(&[]).args(["--image=registry.test:5000/lanyard:1.10", "--set=log.level=debug"]);
+    let restart = async {
+        member.wait_for(AGENT, |agent| agent.to_string().contains("--cluster-name=east")).await?;
+        let agent = Daemon::new(&member, "lanyard-agent").await?;
+        agent.start_with(&["--leader-elect=false"], &[]).map(|()| agent)
+    };
+    let (said, _agent) = tokio::try_join!(corrected.env("PATH", spy.path()).into_future(), restart)?;
+    assert!(said.ends_with("cluster(east) is joined successfully\n"), "{said}");
+    let calls = std::fs::read_to_string(calls)?;
+    assert!(calls.contains("upgrade lanyard-agent") && !calls.contains(token), "{calls}");
+    hub.wait_condition(&format!("{}/east", crate::fleet::CLUSTERS), "Ready", "True").await?;
+
+    // A member that has joined is not turned into another.
+    let settings = member.get(JOIN_SECRET).await?;
+    assert!(register(&[("east", "west")]).fails().await?.contains("already joined under the name east"));
+    assert!(register(&[(&pin, &wrong_pin)]).fails().await?.contains("nothing was changed"));
+    assert_eq!(member.get(JOIN_SECRET).await?, settings);
+
+    // The same command again does no harm, and an upgrade needs no token and keeps the earlier values.
+    assert!(register(&[]).await?.contains("joined successfully"));
+    member.lanyard(&["register", &hub.address(), "--cluster-name=east", "--set=replicas=2", "--wait=false"]).await?;
+    let spec = member.get(AGENT).await?["spec"].take();
+    assert_eq!(spec["template"]["spec"]["containers"][0]["image"], "registry.test:5000/lanyard:1.10");
+    assert_eq!((&spec["replicas"], &member.get(JOIN_SECRET).await?["data"]), (&json!(2), &settings["data"]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn init_names_what_a_managed_hub_lacks() -> Result<()> {
+    let hub = Plane::new("managed").managed().start().await?;
+    let (output, shim) =
+        with_daemon(&hub, "lanyard-hub-shim", hub.lanyard(&["init", "--set=gateway.enabled=false"])).await?;
+    assert!(!output.success() && output.stderr.contains("does not accept bootstrap tokens"), "{output:?}");
+    assert!(output.stderr.contains("identity=serviceAccount"), "{output:?}");
+    let diagnosis = hub.lanyard(&["doctor"]).output().await?;
+    assert!(diagnosis.stdout.contains("FAIL  joins"), "{diagnosis:?}");
+
+    // The remedy works.
+    shim.terminate().await?;
+    let restart = async {
+        hub.wait_for(SHIM, |shim| shim.to_string().contains("--identity=service-account")).await?;
+        let shim = Daemon::new(&hub, "lanyard-hub-shim").await?;
+        shim.start().map(|()| shim)
+    };
+    let (said, _shim) =
+        tokio::try_join!(hub.lanyard(&["init", "--set=identity=serviceAccount"]).into_future(), restart)?;
+    assert!(said.contains("upgraded") && said.contains("the hub is ready"), "{said}");
+    Ok(())
+}

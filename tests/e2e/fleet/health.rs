@@ -1,0 +1,151 @@
+//! Heartbeats, and what happens when they stop.
+
+use std::time::Instant;
+
+use jiff::{SignedDuration, Timestamp};
+use lanyard_tests::prelude::*;
+use rustix::process::Signal;
+
+use super::{CLUSTERS, HEARTBEATS, Viewer, last_heartbeat, next_heartbeat, wait_metric};
+
+#[tokio::test]
+async fn an_idle_agent_is_quiet_and_replaces_a_silent_connection() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let (agent, name) = (&member.agent, &member.name);
+
+    // The Cluster says what runs there.
+    let cluster = hub.wait_condition(&member.cluster_path(), "RenewalOverdue", "False").await?;
+    let version = member.get("/version").await?["gitVersion"].take();
+    let reported = &cluster["status"]["agent"];
+    assert_eq!((&reported["version"], &reported["profile"]), (&json!(env!("CARGO_PKG_VERSION")), &json!("full")));
+    assert!(serde_json::from_value::<Timestamp>(reported["credentialExpiresAt"].clone())? > Timestamp::now());
+    let table = hub.kubectl(&["get", "clusters", name]).await?;
+    let words: Vec<_> = table.split_whitespace().take(9).collect();
+    assert_eq!(json!(words), json!(["NAME", "VERSION", "MODE", "READY", "AGE", name, version, "Pull", "True"]));
+
+    // SIGTERM is a clean end.
+    assert!(agent.terminate().await?.success(), "{}", agent.logs());
+
+    // Once it has settled, it writes only Leases and logs nothing.
+    let earlier_runs = agent.logs().len();
+    agent.start_with(&["--log-format=json"], &[])?;
+    wait_metric(agent, "lanyard_hub_connected", &[], 1.0).await?;
+    next_heartbeat(&hub, name).await?;
+    let (on_hub, on_member, logged) = (hub.audit_mark(), member.audit_mark(), agent.logs());
+    next_heartbeat(&hub, name).await?;
+    let writes = [hub.writes(on_hub, &member.hub_user())?, member.writes(on_member, Member::AGENT)?].concat();
+    assert!(writes.is_empty(), "{writes:#?}");
+    assert_eq!(agent.logs(), logged);
+
+    // Connections that go silent, as behind a NAT that has forgotten them, are replaced: the watches' too.
+    member.relay.freeze_open();
+    let (viewer, last) = (Viewer::assign(&hub, name).await?, last_heartbeat(&hub, name).await?);
+    within(Duration::from_secs(30), "the agent has reconnected", || async {
+        ensure!(last_heartbeat(&hub, name).await? != last, "no heartbeat");
+        ensure!(viewer.may_view(&member).await?, "no grant");
+        Ok(())
+    })
+    .await?;
+    hub.delete(&viewer.assignment).await?;
+    viewer.wait(&member, false).await?;
+
+    let lines = agent.logs()[earlier_runs..].lines().map(str::parse).collect::<Result<Vec<Value>, _>>()?;
+    assert!(lines.iter().all(|line| ["timestamp", "level", "message"].iter().all(|key| line[key].is_string())));
+    assert!(lines.iter().any(|line| line["message"] == "starting"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_real_silence_makes_a_cluster_unknown() -> Result<()> {
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&hub, "east").run(&member_plane).await?;
+    let skewed = [("ahead", SignedDuration::from_mins(10)), ("behind", SignedDuration::from_mins(-10))];
+    for (name, skew) in skewed {
+        simulate(&hub, name, skew).await?;
+    }
+    let heartbeats = async {
+        loop {
+            for (name, skew) in skewed {
+                let beat = json!({"spec": {"renewTime": format!("{:.6}", Timestamp::now() + skew)}});
+                hub.patch(&format!("{HEARTBEATS}/{name}"), &beat).await?;
+            }
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    };
+    tokio::select! {
+        failed = heartbeats => failed,
+        result = fall_silent(&hub, &member) => result,
+    }
+}
+
+/// A Ready cluster whose clock is off, with no agent.
+async fn simulate(hub: &Hub, name: &str, skew: SignedDuration) -> Result<()> {
+    let cluster = format!(
+        "{{apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {{name: {name}}}, spec: {{syncMode: Pull}}}}"
+    );
+    let path = hub.apply(&cluster).await?;
+    hub.create(HEARTBEATS, &json!({"metadata": {"name": name}})).await?;
+    let since = format!("{:.0}", Timestamp::now() + skew);
+    let ready = json!({"type": "Ready", "status": "True", "reason": "ClusterReady", "message": "", "lastTransitionTime": since});
+    hub.patch(&format!("{path}/status"), &json!({"status": {"conditions": [ready]}})).await?;
+    hub.wait_for(&path, |cluster| cluster["metadata"]["finalizers"] == json!(["lanyard.dev/departure"])).await.map(drop)
+}
+
+async fn fall_silent(hub: &Hub, member: &Member) -> Result<()> {
+    let (ready, east) = ("lanyard_cluster_ready", [r#"cluster="east""#]);
+    let live = async || {
+        anyhow::Ok([hub.get(&format!("{CLUSTERS}/ahead")).await?, hub.get(&format!("{CLUSTERS}/behind")).await?])
+    };
+    let before = live().await?;
+
+    // A second shim hears nothing for the whole time, as if its watch had stalled.
+    let deaf = Daemon::new(hub, "lanyard-hub-shim").await?;
+    deaf.start_with(&["--leader-elect=false"], &[])?;
+    wait_metric(&deaf, ready, &[], 3.0).await?;
+    next_heartbeat(hub, "east").await?;
+    deaf.signal(Signal::STOP)?;
+
+    member.relay.refuse();
+    let (cut, logged) = (Instant::now(), hub.shim.logs());
+    let cluster = hub.wait_condition(&member.cluster_path(), "Ready", "Unknown").await?;
+    assert!(cut.elapsed() > Duration::from_secs(30), "Unknown after only {:?}", cut.elapsed());
+    assert_eq!(condition(&cluster, "Ready")["reason"], "ClusterStatusUnknown");
+    wait_metric(&hub.shim, ready, &east, 0.0).await?;
+    hub.shim.wait_log("no heartbeat").await?;
+    let news = hub.shim.logs()[logged.len()..].to_owned();
+    assert_eq!(news.lines().count(), 1, "{news}");
+    assert!(hub.lanyard(&["status", "east"]).await?.contains("east   Unknown"));
+    let diagnosis = hub.lanyard(&["doctor"]).output().await?;
+    assert!(diagnosis.stdout.contains("FAIL  cluster east heartbeat"), "{diagnosis:?}");
+
+    // Neither skew nor the shim's own deafness counts against a cluster that kept beating.
+    deaf.signal(Signal::CONT)?;
+    wait_metric(&deaf, ready, &east, 0.0).await?;
+    consistently(Duration::from_secs(2), "the live clusters are untouched", || async {
+        let now = live().await?;
+        ensure!(now == before, "{now:?}");
+        Ok(())
+    })
+    .await?;
+    deaf.kill();
+
+    // The outage did not end the agent, and it puts Ready back.
+    assert_eq!(member.agent.probe("/healthz").await?.0, 200);
+    assert_eq!(member.agent.metric("lanyard_hub_connected", &[]).await?, 0.0);
+    member.relay.pass();
+    hub.wait_condition(&member.cluster_path(), "Ready", "True").await?;
+
+    // A restarted shim has nothing to write.
+    hub.shim.kill();
+    let mark = hub.audit_mark();
+    hub.shim.start()?;
+    wait_metric(&hub.shim, ready, &[], 3.0).await?;
+    consistently(Duration::from_secs(2), "no Cluster is written", || async {
+        let mut writes = hub.writes(mark, "system:serviceaccount:lanyard-system:lanyard-hub-shim")?;
+        writes.retain(|write| write.resource == "clusters");
+        ensure!(writes.is_empty(), "{writes:#?}");
+        Ok(())
+    })
+    .await
+}
