@@ -1,3 +1,30 @@
+//! Keeps a tunnel open to the hub's gateway, and passes what comes through it to the member as the caller.
+
+mod impersonate;
+
+use crate::{Context, Profile};
+use anyhow::Context as _;
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::{body::Incoming, upgrade::Upgraded};
+use kube::core::Status;
+use lanyard_daemon::{errors::describe, metrics, process::read_kubeconfig, retry::Backoff};
+use lanyard_tunnel::{Body, BoxError, Caller, PROTOCOL, Refusal, Route, headers, whole};
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+use tokio::time::{Instant, timeout};
+
+const OPEN_DEADLINE: Duration = Duration::from_secs(5);
+/// For this long after a tunnel is lost, another replica is probably there to take it.
+const EAGER_FOR: Duration = Duration::from_secs(30);
+
+static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("tunnel_open", "1 while the tunnel is open"));
+static RELAYED: LazyLock<Counter> =
+    LazyLock::new(|| metrics::register("relayed_requests", "Requests that came through the tunnel"));
+
 #[derive(clap::Args, Clone, Debug)]
 pub struct RelayOptions {
     /// Let users of the hub reach this cluster through the gateway
@@ -8,6 +35,135 @@ pub struct RelayOptions {
     pub reserved_prefix: Vec<String>,
 }
 
-pub async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
-    std::future::pending().await
+#[derive(Debug, thiserror::Error)]
+enum OpenError {
+    #[error("the hub has no gateway")]
+    NoGateway,
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    if !context.options.relay.gateway || context.options.profile == Profile::Grants {
+        return Ok(());
+    }
+    refuse_own_impersonation(&context).await?;
+    report(&context, false);
+    context.hub.ready().await;
+    let mut pace = Pace::new();
+    let mut logged = String::new();
+    loop {
+        let replaced = context.hub.replaced();
+        let opened = timeout(pace.deadline(), open(&context)).await;
+        let failure = match opened.unwrap_or_else(|_| Err(OpenError::Failed("the hub did not answer".to_owned()))) {
+            Ok(io) => {
+                let since = Instant::now();
+                serve(&context, io).await;
+                logged.clear();
+                // A tunnel that ends at once counts as a failure, so that it is not reopened in a tight loop.
+                pace.lost(since.elapsed() > Duration::from_secs(1));
+                None
+            }
+            Err(error) => Some(error),
+        };
+        if let Some(error) = failure.as_ref().map(ToString::to_string).filter(|error| *error != logged) {
+            tracing::info!(reason = ?error, "no tunnel; retrying");
+            logged = error;
+        }
+        let backoff = pace.backoff(matches!(failure, Some(OpenError::NoGateway)));
+        tokio::select! { () = backoff.wait() => {}, () = replaced, if failure.is_some() => {} }
+    }
+}
+
+/// How hard to try for a tunnel.
+struct Pace {
+    lost: Instant,
+    eager: Backoff,
+    steady: Backoff,
+    idle: Backoff,
+}
+
+impl Pace {
+    fn new() -> Self {
+        let up_to = |seconds| Backoff::up_to(Duration::from_secs(seconds));
+        Self { lost: Instant::now(), eager: up_to(2), steady: up_to(8), idle: up_to(60) }
+    }
+
+    fn lost(&mut self, had_worked: bool) {
+        if had_worked {
+            *self = Self::new();
+        }
+    }
+
+    /// Short at first, in case the hub dials a dead replica; then long enough for the slowest link.
+    fn deadline(&self) -> Duration {
+        if self.lost.elapsed() < EAGER_FOR { OPEN_DEADLINE } else { 6 * OPEN_DEADLINE }
+    }
+
+    fn backoff(&mut self, no_gateway: bool) -> &mut Backoff {
+        match no_gateway {
+            true => &mut self.idle,
+            false if self.lost.elapsed() < EAGER_FOR => &mut self.eager,
+            false => &mut self.steady,
+        }
+    }
+}
+
+async fn open(context: &Context) -> Result<Upgraded, OpenError> {
+    let attempt = async {
+        let mut request = Request::get(Route::Tunnel(context.cluster().clone()).to_string()).body(whole(""))?;
+        headers::set_upgrade(request.headers_mut(), HeaderValue::from_static(PROTOCOL));
+        let response = context.hub.stream(request).await?;
+        Ok::<_, BoxError>(match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => Ok(hyper::upgrade::on(response).await?),
+            StatusCode::NOT_FOUND => Err(OpenError::NoGateway),
+            code => {
+                let body = Limited::new(response.into_body(), 64 << 10).collect().await?.to_bytes();
+                let said = serde_json::from_slice::<Status>(&body).map(|status| status.message);
+                Err(OpenError::Failed(said.unwrap_or_else(|_| format!("the hub answered {code}"))))
+            }
+        })
+    };
+    attempt.await.unwrap_or_else(|error| Err(OpenError::Failed(describe(error.as_ref()))))
+}
+
+/// The tunnel outlives a renewal of the agent's credential, so that renewing cuts nobody's session.
+async fn serve(context: &Arc<Context>, io: Upgraded) {
+    /// Also reports the end when the term ends and drops this future.
+    struct Open<'a>(&'a Context);
+    impl Drop for Open<'_> {
+        fn drop(&mut self) {
+            report(self.0, false);
+        }
+    }
+    tracing::info!("the tunnel is open");
+    report(context, true);
+    let _open = Open(context);
+    let context = context.clone();
+    let ended = lanyard_tunnel::serve(io, move |caller, request| relay(context.clone(), caller, request)).await;
+    tracing::info!(error = ended.err().map(|error| describe(&error)), "the tunnel closed");
+}
+
+async fn relay(context: Arc<Context>, caller: Caller, mut request: Request<Body>) -> Result<Response<Incoming>, Refusal> {
+    RELAYED.inc();
+    impersonate::add_headers(&caller, &context.options.relay.reserved_prefix, request.headers_mut())?;
+    context.member.stream(request).await.map_err(|error| Refusal::MemberFailed(describe(error.as_ref())))
+}
+
+fn report(context: &Context, open: bool) {
+    OPEN.set(open.into());
+    context.report.send_if_modified(|report| report.tunnel_open.replace(open) != Some(open));
+}
+
+/// The link adds its kubeconfig's `as-groups` to every request, so each caller would get those groups.
+async fn refuse_own_impersonation(context: &Context) -> anyhow::Result<()> {
+    let user = match &context.options.daemon.kubeconfig {
+        Some(path) => read_kubeconfig(path, None).await?.auth_info,
+        None => kube::Config::infer().await.context("cannot read the agent's kubeconfig")?.auth_info,
+    };
+    anyhow::ensure!(
+        user.impersonate.is_none() && user.impersonate_groups.is_none(),
+        "the agent's kubeconfig impersonates, so it cannot act as callers: remove `as`, or pass --gateway=false"
+    );
+    Ok(())
 }

@@ -1,6 +1,112 @@
-#[derive(clap::Args, Clone, Debug)]
-pub struct GatewayOptions {}
+//! The aggregated API through which users of the hub reach members.
+//!
+//! `server` accepts connections that `trust` knows, and `handler` answers them. A request goes down one of this
+//! replica's `tunnels`, or to the one of its `replicas` that holds the tunnel.
 
-pub async fn run(_: lanyard_daemon::process::Daemon, _: GatewayOptions) -> anyhow::Result<()> {
-    anyhow::bail!("the gateway is not available yet")
+mod admins;
+mod audit;
+mod authority;
+mod handler;
+mod replicas;
+mod server;
+mod trust;
+mod tunnels;
+
+use anyhow::Context;
+use kube::{Client, runtime::watcher};
+use lanyard_daemon::{leader, probes::BindAddress, process::Daemon};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+
+/// How long a stopping replica goes on serving, while the hub learns that it is no longer an endpoint.
+const LINGER: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct GatewayOptions {
+    /// Where to serve the API
+    #[arg(long, default_value = ":8443", overrides_with = "bind_address")]
+    bind_address: BindAddress,
+    /// The IP address at which other replicas reach this one [default: the bind address, or else loopback]
+    #[arg(long, env = "POD_IP")]
+    advertise_address: Option<IpAddr>,
+}
+
+/// What one replica's parts share.
+struct Gateway {
+    client: Client,
+    namespace: String,
+    /// Each is `Err` with the reason until it has first been loaded.
+    aggregator: watch::Sender<Result<Arc<trust::Aggregator>, String>>,
+    credential: watch::Sender<Result<Arc<authority::Credential>, String>>,
+    admins: admins::Admins,
+    absences: handler::Absences,
+    tunnels: tunnels::Tunnels,
+    replicas: replicas::Replicas,
+}
+
+pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> {
+    let address = options.bind_address.0.context("the gateway needs a --bind-address such as :8443")?;
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let bound = listener.local_addr()?;
+    let own_ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
+    let own_ip = options.advertise_address.or(own_ip).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let gateway = Arc::new(Gateway {
+        client: daemon.link.client(),
+        namespace: daemon.options.namespace.clone(),
+        aggregator: watch::Sender::new(Err(format!("reading the ConfigMap kube-system/{}", trust::CONFIG_MAP))),
+        credential: watch::Sender::new(Err(format!("reading the Secret {}", authority::SECRET))),
+        admins: admins::Admins::default(),
+        absences: handler::Absences::default(),
+        tunnels: tunnels::Tunnels::default(),
+        replicas: replicas::Replicas::new(SocketAddr::new(own_ip, bound.port())),
+    });
+    let mut parts = JoinSet::new();
+    parts.spawn(trust::follow(gateway.clone()));
+    parts.spawn(authority::maintain(gateway.clone()));
+    parts.spawn(tunnels::follow_enrollments(gateway.clone()));
+    parts.spawn(replicas::maintain(gateway.clone()));
+
+    let life = async {
+        while let Err(why) = gateway.started() {
+            daemon.readiness.not_ready(why);
+            if daemon.stopping.run_until_cancelled(sleep(Duration::from_millis(50))).await.is_none() {
+                return;
+            }
+        }
+        daemon.readiness.ready();
+        tracing::info!(address = %bound, "serving");
+        let stop = async {
+            daemon.stopping.cancelled().await;
+            daemon.readiness.not_ready("stopping");
+            sleep(LINGER).await;
+        };
+        server::serve(&gateway, listener, stop).await;
+    };
+    tokio::select! {
+        () = life => {}
+        result = leader::until_one_fails(parts) => result?,
+    }
+    gateway.tunnels.close_all();
+    replicas::leave(&gateway).await;
+    Ok(())
+}
+
+impl Gateway {
+    /// What is still missing before this replica can serve. Later trouble never makes it unready: both replicas would
+    /// go together, and an unavailable APIService holds up the deletion of every namespace on the hub.
+    fn started(&self) -> Result<(), String> {
+        self.aggregator.borrow().as_ref()?;
+        self.credential.borrow().as_ref()?;
+        self.tunnels.started()?;
+        self.replicas.started()
+    }
+}
+
+/// A watch on one object, which RBAC can then allow by name.
+fn named(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
 }

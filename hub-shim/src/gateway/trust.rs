@@ -1,0 +1,92 @@
+//! Who may connect: the hub's aggregator, and other replicas.
+
+use super::{Gateway, named};
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use lanyard_daemon::{Mirror, ObjectKey, errors::describe};
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, UnixTime, pem::PemObject},
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// Where the API server publishes how its aggregator identifies itself.
+pub const CONFIG_MAP: &str = "extension-apiserver-authentication";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sender {
+    Aggregator,
+    Replica,
+}
+
+/// Certificate authorities for clients.
+pub struct Issuers {
+    pub roots: Vec<CertificateDer<'static>>,
+    pub verifier: Arc<dyn ClientCertVerifier>,
+}
+
+impl Issuers {
+    pub fn new(roots: Vec<CertificateDer<'static>>) -> anyhow::Result<Self> {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(roots.iter().cloned());
+        Ok(Self { roots, verifier: WebPkiClientVerifier::builder(store.into()).build()? })
+    }
+
+    pub fn from_pem(pem: &str) -> anyhow::Result<Self> {
+        Self::new(CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>()?)
+    }
+
+    fn issued(&self, chain: &[CertificateDer<'_>]) -> bool {
+        chain.split_first().is_some_and(|(own, rest)| self.verifier.verify_client_cert(own, rest, UnixTime::now()).is_ok())
+    }
+}
+
+pub struct Aggregator {
+    pub issuers: Issuers,
+    /// Common names. As in Kubernetes, an empty list allows any.
+    names: Vec<String>,
+}
+
+impl Aggregator {
+    fn parse(data: &BTreeMap<String, String>) -> anyhow::Result<Self> {
+        let pem = data.get("requestheader-client-ca-file");
+        let pem = pem.context("the hub has no aggregation layer: set kube-apiserver's --requestheader-client-ca-file")?;
+        let names = data.get("requestheader-allowed-names").filter(|names| !names.is_empty());
+        let names = names.map(|names| serde_json::from_str::<Option<_>>(names)).transpose()?;
+        Ok(Self { issuers: Issuers::from_pem(pem)?, names: names.flatten().unwrap_or_default() })
+    }
+
+    fn accepts(&self, chain: &[CertificateDer<'_>]) -> bool {
+        let has_name = |der: &CertificateDer<'_>| {
+            let Ok((_, certificate)) = x509_parser::parse_x509_certificate(der) else { return false };
+            // Kubernetes reads the last one.
+            let name = certificate.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
+            self.names.iter().any(|allowed| Some(allowed.as_str()) == name)
+        };
+        self.issuers.issued(chain) && (self.names.is_empty() || chain.first().is_some_and(has_name))
+    }
+}
+
+/// Asked for each request, so that an open connection does not outlive the trust in its certificate.
+pub fn identify(gateway: &Gateway, chain: &[CertificateDer<'_>]) -> Option<Sender> {
+    if gateway.aggregator.borrow().as_ref().is_ok_and(|aggregator| aggregator.accepts(chain)) {
+        return Some(Sender::Aggregator);
+    }
+    gateway.credential.borrow().as_ref().is_ok_and(|own| own.issuers.issued(chain)).then_some(Sender::Replica)
+}
+
+pub async fn follow(gateway: Arc<Gateway>) -> anyhow::Result<()> {
+    let changed = |_: &ObjectKey, old: Option<&BTreeMap<_, _>>, new: Option<&BTreeMap<_, _>>| {
+        // The API server puts a deleted one back.
+        let Some(data) = new.filter(|_| old != new) else { return };
+        let parsed = Aggregator::parse(data).map(Arc::new).map_err(|error| describe(error.as_ref()));
+        if let Err(error) = &parsed {
+            tracing::warn!(?error, "cannot use the ConfigMap kube-system/{CONFIG_MAP}; refusing every request");
+        }
+        gateway.aggregator.send_modify(|aggregator| *aggregator = parsed);
+    };
+    let api = Api::<ConfigMap>::namespaced(gateway.client.clone(), "kube-system");
+    Mirror::default().follow(api, named(CONFIG_MAP), |map| map.data.unwrap_or_default(), changed).await
+}

@@ -1,0 +1,92 @@
+//! The tunnels that this replica holds, each for as long as its agent is the enrolled one.
+
+use super::Gateway;
+use hyper::upgrade::OnUpgrade;
+use kube::{Api, runtime::watcher};
+use lanyard_api::{ClusterName, enrollment::Enrollment};
+use lanyard_daemon::{Mirror, ObjectKey, errors::describe, metrics};
+use lanyard_tunnel::Tunnel;
+use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("gateway_tunnels", "Tunnels held by this replica"));
+
+#[derive(Default)]
+pub struct Tunnels {
+    /// Each cluster's agent, as a hub user; `None` while it is revoked.
+    agents: Mirror<Option<String>>,
+    open: Mutex<HashMap<ClusterName, Held>>,
+}
+
+/// Dropping it closes the tunnel.
+struct Held {
+    tunnel: Tunnel,
+    agent: String,
+    _close: DropGuard,
+}
+
+impl Tunnels {
+    pub fn started(&self) -> Result<(), String> {
+        let state = self.agents.state().borrow().clone();
+        if state.lists > 0 { Ok(()) } else { Err(state.error.unwrap_or_else(|| "listing Enrollments".to_owned())) }
+    }
+
+    pub fn agent_of(&self, cluster: &ClusterName) -> Option<String> {
+        self.agents.get(&ObjectKey::cluster_scoped(cluster.as_str())).and_then(|agent| (*agent).clone())
+    }
+
+    pub fn get(&self, cluster: &ClusterName) -> Option<Tunnel> {
+        self.open.lock().get(cluster).map(|held| held.tunnel.clone())
+    }
+
+    /// Runs a tunnel until it breaks, its agent opens another, or its agent is no longer enrolled.
+    pub async fn hold(&self, cluster: ClusterName, agent: String, upgrade: OnUpgrade) {
+        let Ok(io) = upgrade.await else { return };
+        let Ok((tunnel, running)) = Tunnel::open(io).await else { return };
+        let closed = CancellationToken::new();
+        self.change(|open| open.insert(cluster.clone(), Held { tunnel, agent, _close: closed.clone().drop_guard() }));
+        // A revocation may have come since the request was checked.
+        self.close_if_revoked(&cluster);
+        tracing::info!(%cluster, "a tunnel opened");
+        let error = closed.run_until_cancelled(running).await.and_then(Result::err);
+        // Whatever takes an entry out cancels its token, so an entry with a live token is still this one.
+        self.change(|open| if closed.is_cancelled() { None } else { open.remove(&cluster) });
+        tracing::info!(%cluster, error = error.map(|error| describe(&error)), "a tunnel closed");
+    }
+
+    pub fn close_all(&self) {
+        self.open.lock().clear();
+    }
+
+    fn close_if_revoked(&self, cluster: &ClusterName) {
+        self.change(|open| {
+            let revoked = Some(&open.get(cluster)?.agent) != self.agent_of(cluster).as_ref();
+            if revoked { open.remove(cluster) } else { None }
+        });
+    }
+
+    /// Closes the tunnel that `edit` takes out, before anyone else sees the table.
+    fn change(&self, edit: impl FnOnce(&mut HashMap<ClusterName, Held>) -> Option<Held>) {
+        let mut open = self.open.lock();
+        drop(edit(&mut open));
+        OPEN.set(open.len().try_into().unwrap_or(i64::MAX));
+    }
+}
+
+/// Removing an agent's RBAC does not end a connection that is already open, so the gateway does.
+pub async fn follow_enrollments(gateway: Arc<Gateway>) -> anyhow::Result<()> {
+    let tunnels = &gateway.tunnels;
+    OPEN.set(0);
+    let changed = |key: &ObjectKey, _: Option<&Option<String>>, _: Option<&Option<String>>| {
+        if let Ok(cluster) = key.name.parse() {
+            tunnels.close_if_revoked(&cluster);
+        }
+    };
+    let api = Api::<Enrollment>::all(gateway.client.clone());
+    tunnels.agents.follow(api, watcher::Config::default(), |enrollment| enrollment.user_name(), changed).await
+}
