@@ -1,8 +1,180 @@
+//! `lanyard get`: one question to many clusters.
+
+mod discovery;
+mod fetch;
+mod print;
+mod source;
+
+pub use source::{hub_server, proxy_path};
+
+use crate::{Connection, output};
+use anyhow::{Context, bail, ensure};
+use fetch::{Query, Wanted};
+use futures::{StreamExt, stream};
+use kube::{Api, Client, ResourceExt};
+use lanyard_api::{ClusterName, cluster::Cluster, names};
+use lanyard_daemon::Link;
+use source::Source;
+use std::{collections::BTreeSet, time::Duration};
+
+const CLUSTERS_AT_ONCE: usize = 64;
+
+/// List resources on the hub or on members
 #[derive(clap::Args)]
-pub struct Get {}
+#[command(after_help = "Examples:
+  lanyard get deploy --operation-scope members
+  lanyard get pods -A -l app=web --clusters east,west -o wide
+  lanyard get clusters")]
+pub struct Get {
+    /// TYPE[,TYPE...] [NAME...], or TYPE/NAME...
+    #[arg(required = true, value_name = "RESOURCE")]
+    resources: Vec<String>,
+    /// Where to look [default: hub, or members if --clusters is given]
+    #[arg(long, short = 's')]
+    operation_scope: Option<Scope>,
+    /// Ask only these members
+    #[arg(long, short = 'C', value_delimiter = ',', value_name = "NAME,...")]
+    clusters: Vec<ClusterName>,
+    /// The namespace [default: the context's]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// Only objects with these labels, such as app=web,tier!=cache
+    #[arg(long, short = 'l')]
+    selector: Option<String>,
+    /// Only objects with these fields, such as status.phase=Running
+    #[arg(long)]
+    field_selector: Option<String>,
+    /// How to print the result
+    #[arg(long, short, default_value = "table")]
+    output: output::Format,
+    /// How long to wait for each answer
+    #[arg(long, alias = "request-timeout", default_value = "15s", value_parser = output::parse_duration)]
+    timeout: jiff::SignedDuration,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Scope {
+    #[value(alias = "karmada")]
+    Hub,
+    Members,
+    All,
+}
 
 impl Get {
-    pub async fn run(self, _: &crate::Connection) -> anyhow::Result<()> {
-        anyhow::bail!("not available yet")
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let scope = self.operation_scope.unwrap_or(if self.clusters.is_empty() { Scope::Hub } else { Scope::Members });
+        ensure!(scope != Scope::Hub || self.clusters.is_empty(), "--clusters needs --operation-scope members or all");
+        let mut config = connection.config().await?;
+        config.cluster_url = hub_server(&config.cluster_url.to_string()).parse()?;
+        let query = self.query(&config.default_namespace)?;
+        // One client for all clusters, so that a credential plugin does not run for each.
+        let client = Link::new(config)?.client();
+        let timeout = self.timeout.unsigned_abs();
+        let mut places = Vec::from_iter((scope != Scope::Members).then_some(None));
+        if scope != Scope::Hub {
+            places.extend(self.members(&client, timeout).await?.into_iter().map(Some));
+        }
+
+        let ask = |member| fetch::all(Source { client: client.clone(), member, timeout }, &query);
+        let mut answers: Vec<_> = stream::iter(places).map(ask).buffer_unordered(CLUSTERS_AT_ONCE).collect().await;
+        answers.sort_by(|a, b| a.member.cmp(&b.member));
+
+        let layout = print::Layout { format: self.output, namespaces: self.all_namespaces, fleet: scope != Scope::Hub };
+        let printed = print::answers(&answers, layout);
+        let failed: Vec<_> = answers.iter().filter(|answer| !answer.failures.is_empty()).collect();
+        for answer in &failed {
+            for failure in &answer.failures {
+                eprintln!("{}: {}", answer.place(), output::printable(&failure.to_string()));
+            }
+        }
+        ensure!(failed.is_empty(), "no full answer from {}", names::first_few(failed.iter().map(|a| a.place()), 5));
+        printed?;
+
+        let found = || answers.iter().flat_map(|answer| &answer.found).filter(|found| !found.rows.is_empty());
+        let missing = query.wanted.iter().filter(|wanted| !found().any(|found| found.wanted == **wanted));
+        let missing = missing.filter_map(|wanted| Some(format!("{} {:?}", wanted.kind, wanted.name.as_ref()?)));
+        let missing = names::first_few(missing, 5);
+        let hint = if scope == Scope::Hub { " on the hub; --operation-scope members asks the members" } else { "" };
+        ensure!(missing.is_empty(), "{missing} not found{hint}");
+        if found().next().is_none() {
+            eprintln!("No resources found{hint}.");
+        }
+        Ok(())
+    }
+
+    fn query(&self, default_namespace: &str) -> anyhow::Result<Query> {
+        let wanted = wanted(&self.resources)?;
+        if wanted.iter().any(|wanted| wanted.name.is_some()) {
+            ensure!(!self.all_namespaces, "a name cannot be looked up with -A: use --field-selector metadata.name=NAME");
+            ensure!(self.selector.is_none() && self.field_selector.is_none(), "give names or a selector, not both");
+        }
+        let namespace = self.namespace.as_deref().unwrap_or(default_namespace);
+        ensure!(names::is_dns_label(namespace), "{namespace:?} is not a valid namespace name");
+        Ok(Query {
+            wanted,
+            namespace: (!self.all_namespaces).then(|| namespace.to_owned()),
+            labels: self.selector.clone(),
+            fields: self.field_selector.clone(),
+            as_table: matches!(self.output, output::Format::Table | output::Format::Wide),
+        })
+    }
+
+    async fn members(&self, client: &Client, timeout: Duration) -> anyhow::Result<BTreeSet<ClusterName>> {
+        if !self.clusters.is_empty() {
+            return Ok(self.clusters.iter().cloned().collect());
+        }
+        let (clusters, params) = (Api::<Cluster>::all(client.clone()), Default::default());
+        let listed = tokio::time::timeout(timeout, clusters.list_metadata(&params)).await;
+        let listed = match listed.context("timed out listing the hub's clusters")? {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                bail!("this cluster is not a Lanyard hub: choose the hub with --context")
+            }
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                bail!("refused by the hub: you may not list clusters.cluster.karmada.io; name members with --clusters")
+            }
+            listed => listed.context("cannot list the hub's clusters")?,
+        };
+        Ok(listed.iter().filter_map(|cluster| cluster.name_any().parse().ok()).collect())
+    }
+}
+
+fn wanted(args: &[String]) -> anyhow::Result<Vec<Wanted>> {
+    let mut pairs = Vec::new();
+    match args.split_first() {
+        Some((kinds, names)) if !args.iter().any(|arg| arg.contains('/')) => {
+            for kind in kinds.split(',').filter(|kind| !kind.is_empty()) {
+                pairs.extend(names.iter().map(|name| (kind, Some(name.as_str()))));
+                pairs.extend(names.is_empty().then_some((kind, None)));
+            }
+        }
+        _ => {
+            for arg in args {
+                let (kind, name) = arg.split_once('/').context("use either TYPE NAME... or TYPE/NAME...")?;
+                pairs.push((kind, Some(name)));
+            }
+        }
+    }
+    ensure!(!pairs.is_empty(), "name a resource type, such as pods");
+    let checked = |(kind, name): (&str, Option<&str>)| {
+        ensure!(name.is_none_or(names::is_path_segment), "{:?} is not a valid name", name.unwrap_or_default());
+        Ok(Wanted { kind: kind.to_lowercase(), name: name.map(str::to_owned) })
+    };
+    pairs.into_iter().map(checked).collect()
+}
+
+#[test]
+fn arguments_take_kubectls_forms() {
+    let parse = |line: &str| {
+        let wanted = wanted(&line.split(' ').map(str::to_owned).collect::<Vec<_>>()).ok()?;
+        Some(wanted.into_iter().map(|w| format!("{}/{}", w.kind, w.name.unwrap_or_default())).collect::<Vec<_>>())
+    };
+    assert_eq!(parse("Deploy,svc").unwrap(), ["deploy/", "svc/"]);
+    assert_eq!(parse("po a b").unwrap(), ["po/a", "po/b"]);
+    assert_eq!(parse("po/a svc/b").unwrap(), ["po/a", "svc/b"]);
+    for bad in [",", "po svc/b", "po/", "po/a/log", "po .."] {
+        assert_eq!(parse(bad), None, "{bad}");
     }
 }

@@ -4,12 +4,13 @@ use super::{
     Gateway, handler,
     trust::{self, Issuers},
 };
+use futures::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lanyard_daemon::errors::describe;
 use lanyard_tunnel::boxed;
 use rustls::{ServerConfig, pki_types::PrivateKeyDer};
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
@@ -56,7 +57,8 @@ fn acceptor(gateway: &Gateway) -> Option<TlsAcceptor> {
     roots.extend(gateway.aggregator.borrow().iter().flat_map(|aggregator| aggregator.issuers.roots.clone()));
     let config = Issuers::new(roots).and_then(|clients| {
         let key = PrivateKeyDer::Pkcs8(own.key.serialize_der().into());
-        let builder = ServerConfig::builder().with_client_cert_verifier(clients.verifier);
+        let builder = ServerConfig::builder_with_provider(trust::crypto()?).with_safe_default_protocol_versions()?;
+        let builder = builder.with_client_cert_verifier(clients.verifier);
         Ok(builder.with_single_cert(vec![own.certificate.der().clone()], key)?)
     });
     let config = config.inspect_err(|error| tracing::error!(error = describe(error.as_ref()), "cannot serve TLS"));
@@ -72,8 +74,7 @@ async fn connection(gateway: Arc<Gateway>, tls: TlsAcceptor, socket: TcpStream, 
     };
     let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
     let service = service_fn(move |request: http::Request<_>| {
-        let answer = handler::answer(gateway.clone(), trust::identify(&gateway, &chain), request.map(boxed));
-        async { Ok::<_, Infallible>(answer.await) }
+        handler::answer(gateway.clone(), trust::identify(&gateway, &chain), request.map(boxed)).never_error().boxed()
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_headers(MAX_HEADERS);

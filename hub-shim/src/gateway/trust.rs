@@ -7,6 +7,7 @@ use kube::Api;
 use lanyard_daemon::{Mirror, ObjectKey, errors::describe};
 use rustls::{
     RootCertStore,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, UnixTime, pem::PemObject},
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
@@ -21,6 +22,10 @@ pub enum Sender {
     Replica,
 }
 
+pub fn crypto() -> anyhow::Result<Arc<CryptoProvider>> {
+    CryptoProvider::get_default().cloned().context("no crypto provider is installed")
+}
+
 /// Certificate authorities for clients.
 pub struct Issuers {
     pub roots: Vec<CertificateDer<'static>>,
@@ -31,7 +36,7 @@ impl Issuers {
     pub fn new(roots: Vec<CertificateDer<'static>>) -> anyhow::Result<Self> {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());
-        Ok(Self { roots, verifier: WebPkiClientVerifier::builder(store.into()).build()? })
+        Ok(Self { roots, verifier: WebPkiClientVerifier::builder_with_provider(store.into(), crypto()?).build()? })
     }
 
     pub fn from_pem(pem: &str) -> anyhow::Result<Self> {

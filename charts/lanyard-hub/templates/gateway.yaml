@@ -1,0 +1,97 @@
+{{- if .Values.gateway.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lanyard-gateway
+  namespace: {{ .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: lanyard-gateway
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.gateway.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lanyard-gateway
+  template:
+    metadata:
+      {{- include "lanyard-hub.podMetadata" (dict "root" $ "name" "lanyard-gateway") | nindent 6 }}
+    spec:
+      {{- include "lanyard-hub.podSpec" (dict "root" $ "name" "lanyard-gateway") | nindent 6 }}
+      containers:
+        - name: gateway
+          command: [lanyard-hub-shim]
+          args:
+            - gateway
+            - --bind-address=0.0.0.0:8443
+            {{- include "lanyard-hub.args" . | nindent 12 }}
+          ports:
+            - {name: https, containerPort: 8443}
+            {{- include "lanyard-hub.ports" . | nindent 12 }}
+          resources:
+            {{- toYaml .Values.gateway.resources | nindent 12 }}
+          {{- include "lanyard-hub.container" . | nindent 10 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: lanyard-gateway
+  namespace: {{ .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: lanyard-gateway
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lanyard-gateway
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: lanyard-gateway
+  namespace: {{ .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: lanyard-gateway
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+spec:
+  selector:
+    app.kubernetes.io/name: lanyard-gateway
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+# The gateway sets spec.caBundle here, and the data of the Secret and the ConfigMap below. The chart never names those
+# fields, so applying it again leaves them alone.
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1alpha1.gateway.lanyard.dev
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+spec:
+  group: gateway.lanyard.dev
+  version: v1alpha1
+  groupPriorityMinimum: 100
+  versionPriority: 10
+  service:
+    name: lanyard-gateway
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: lanyard-gateway-ca
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lanyard-gateway-replicas
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+{{- end }}
