@@ -34,7 +34,8 @@ pub fn scrub_request(headers: &mut HeaderMap) {
         matches!(name, "authorization" | "cookie" | "host") || IDENTITY_PREFIXES.iter().any(|p| name.starts_with(p))
     });
     if headers.contains_key(SEC_WEBSOCKET_PROTOCOL) {
-        let kept: Vec<_> = listed(headers, &SEC_WEBSOCKET_PROTOCOL).filter(|p| !p.starts_with(TOKEN_PROTOCOL)).collect();
+        let kept: Vec<_> =
+            listed(headers, &SEC_WEBSOCKET_PROTOCOL).filter(|p| !p.starts_with(TOKEN_PROTOCOL)).collect();
         match HeaderValue::from_str(&kept.join(", ")) {
             Ok(kept) if !kept.is_empty() => headers.insert(SEC_WEBSOCKET_PROTOCOL, kept),
             _ => headers.remove(SEC_WEBSOCKET_PROTOCOL),

@@ -85,7 +85,9 @@ mod tests {
 
     #[test]
     fn other_spellings_are_refused() {
-        for rest in ["x", "/clusters/east", "/clusters//proxy", "/clusters/%65/proxy", "/clusters/e/proxy2", "//clusters"] {
+        for rest in
+            ["x", "/clusters/east", "/clusters//proxy", "/clusters/%65/proxy", "/clusters/e/proxy2", "//clusters"]
+        {
             assert_eq!(parse(rest), Err(Refusal::NoSuchPath), "{rest}");
         }
         assert_eq!(parse("/tunnels/east/proxy/../../west/proxy"), Err(Refusal::NoSuchPath));

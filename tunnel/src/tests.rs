@@ -53,7 +53,8 @@ async fn member(mut request: Request<Body>, sent: Arc<AtomicUsize>) -> Response<
             let mut response = Response::builder().status(101).body(whole("")).unwrap();
             headers::set_upgrade(response.headers_mut(), headers::upgrade(request.headers()).unwrap());
             tokio::spawn(async move {
-                let (mut from, mut to) = tokio::io::split(TokioIo::new(hyper::upgrade::on(&mut request).await.unwrap()));
+                let (mut from, mut to) =
+                    tokio::io::split(TokioIo::new(hyper::upgrade::on(&mut request).await.unwrap()));
                 let _ = tokio::io::copy(&mut from, &mut to).await;
             });
             response

@@ -47,7 +47,8 @@ mod tests {
 
     #[test]
     fn reserved_names_are_marked_as_the_hubs() {
-        for name in ["system:masters", "kubeadm:cluster-admins", "eks:x", "corp:x", HUB_ADMINS, "lanyard:hub:system:x"] {
+        for name in ["system:masters", "kubeadm:cluster-admins", "eks:x", "corp:x", HUB_ADMINS, "lanyard:hub:system:x"]
+        {
             assert_eq!(on_member(name, &[name], false), [format!("lanyard:hub:{name}"), format!("lanyard:hub:{name}")]);
         }
     }

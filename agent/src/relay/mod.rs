@@ -144,7 +144,11 @@ async fn serve(context: &Arc<Context>, io: Upgraded) {
     tracing::info!(error = ended.err().map(|error| describe(&error)), "the tunnel closed");
 }
 
-async fn relay(context: Arc<Context>, caller: Caller, mut request: Request<Body>) -> Result<Response<Incoming>, Refusal> {
+async fn relay(
+    context: Arc<Context>,
+    caller: Caller,
+    mut request: Request<Body>,
+) -> Result<Response<Incoming>, Refusal> {
     RELAYED.inc();
     impersonate::add_headers(&caller, &context.options.relay.reserved_prefix, request.headers_mut())?;
     context.member.stream(request).await.map_err(|error| Refusal::MemberFailed(describe(error.as_ref())))

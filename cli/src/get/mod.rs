@@ -108,7 +108,10 @@ impl Get {
     fn query(&self, default_namespace: &str) -> anyhow::Result<Query> {
         let wanted = wanted(&self.resources)?;
         if wanted.iter().any(|wanted| wanted.name.is_some()) {
-            ensure!(!self.all_namespaces, "a name cannot be looked up with -A: use --field-selector metadata.name=NAME");
+            ensure!(
+                !self.all_namespaces,
+                "a name cannot be looked up with -A: use --field-selector metadata.name=NAME"
+            );
             ensure!(self.selector.is_none() && self.field_selector.is_none(), "give names or a selector, not both");
         }
         let namespace = self.namespace.as_deref().unwrap_or(default_namespace);

@@ -5,6 +5,7 @@ use super::{
     trust::{self, Issuers},
 };
 use futures::FutureExt;
+use http_body_util::BodyExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lanyard_daemon::errors::describe;
@@ -74,7 +75,12 @@ async fn connection(gateway: Arc<Gateway>, tls: TlsAcceptor, socket: TcpStream, 
     };
     let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
     let service = service_fn(move |request: http::Request<_>| {
-        handler::answer(gateway.clone(), trust::identify(&gateway, &chain), request.map(boxed)).never_error().boxed()
+        let answer = handler::answer(gateway.clone(), trust::identify(&gateway, &chain), request.map(boxed));
+        // With a boxed error in the body, rustc cannot prove that the connection's future is Send.
+        answer
+            .map(|response| response.map(|body| body.map_err(std::io::Error::other).boxed_unsync()))
+            .never_error()
+            .boxed()
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_headers(MAX_HEADERS);

@@ -44,7 +44,9 @@ impl Issuers {
     }
 
     fn issued(&self, chain: &[CertificateDer<'_>]) -> bool {
-        chain.split_first().is_some_and(|(own, rest)| self.verifier.verify_client_cert(own, rest, UnixTime::now()).is_ok())
+        chain
+            .split_first()
+            .is_some_and(|(own, rest)| self.verifier.verify_client_cert(own, rest, UnixTime::now()).is_ok())
     }
 }
 
@@ -57,7 +59,8 @@ pub struct Aggregator {
 impl Aggregator {
     fn parse(data: &BTreeMap<String, String>) -> anyhow::Result<Self> {
         let pem = data.get("requestheader-client-ca-file");
-        let pem = pem.context("the hub has no aggregation layer: set kube-apiserver's --requestheader-client-ca-file")?;
+        let pem =
+            pem.context("the hub has no aggregation layer: set kube-apiserver's --requestheader-client-ca-file")?;
         let names = data.get("requestheader-allowed-names").filter(|names| !names.is_empty());
         let names = names.map(|names| serde_json::from_str::<Option<_>>(names)).transpose()?;
         Ok(Self { issuers: Issuers::from_pem(pem)?, names: names.flatten().unwrap_or_default() })

@@ -1,0 +1,129 @@
+//! Who a caller is on the member.
+
+use super::*;
+use http::Request;
+
+/// The user, then the groups, that the member sees.
+async fn seen_as(session: &Session, member: &Member, headers: &[(&str, &str)]) -> Result<Vec<String>> {
+    let request = Request::post(proxy(&member.name, WHO_AM_I)).header("content-type", "application/json");
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let review = r#"{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}"#;
+    let answer = body_of(send(&link(session).await?, request, review).await?).await?;
+    let user = &answer["status"]["userInfo"];
+    let groups = user["groups"].as_array().with_context(|| answer.to_string())?;
+    Ok([&user["username"]].into_iter().chain(groups).filter_map(|name| Some(name.as_str()?.to_owned())).collect())
+}
+
+#[tokio::test]
+async fn the_member_sees_the_real_caller_and_its_rbac_decides() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    wait_tunnel(&hub, &member).await?;
+    let (name, team) = (unique("alice"), unique("team"));
+    let alice = hub.user(&name, &[&team]).await?;
+    let at = |path: &str| proxy(&member.name, path);
+
+    // The hub's right is needed, and one limited to a cluster reaches only that cluster.
+    assert_eq!(alice.call("GET", &at("/version"), None).await?.0, 403);
+    allow(&hub, "Group", &team, &member, &alice).await?;
+    assert_eq!(alice.call("GET", &proxy("other", "/version"), None).await?.0, 403);
+
+    // An assignment of view lists pods and reads no Secrets.
+    let mark = member.audit_mark();
+    assert_eq!(alice.call("GET", &at("/api/v1/pods"), None).await?.0, 403);
+    let assignment = hub
+        .apply(&format!(
+            "apiVersion: rbac.open-cluster-management.io/v1alpha1
+kind: MulticlusterRoleAssignment
+metadata: {{name: {name}, namespace: open-cluster-management-global-set}}
+spec:
+  subject: {{apiGroup: rbac.authorization.k8s.io, kind: User, name: {name}}}
+  roleAssignments:
+    - {{name: view, clusterRole: view, clusterSelection: {{type: clusterNames, clusterNames: [{}]}}}}",
+            member.name
+        ))
+        .await?;
+    member.wait_can_i(&name, "list", "pods", "", true).await?;
+    alice.get(&at("/api/v1/pods")).await?;
+    let (code, refusal) = alice.call("GET", &at("/api/v1/secrets?labelSelector=private"), None).await?;
+    assert!(code == 403 && refusal["message"].as_str().is_some_and(|text| text.contains(&name)), "{refusal}");
+    hub.delete(&assignment).await?;
+
+    // Both audit logs name her, the gateway's in one line.
+    eventually("the member's audit log names her", || async {
+        let requests = member.requests(mark, Member::AGENT)?;
+        ensure!(requests.iter().any(|r| r.resource == "secrets" && r.impersonated == name && r.code == 403));
+        Ok(())
+    })
+    .await?;
+    let gateway = hub.gateway().await?;
+    let logs = gateway.logs();
+    let lines: Vec<_> = logs.lines().filter(|line| line.contains(&name) && line.contains("secrets")).collect();
+    let expected = format!(r#"user="{name}" cluster="{}" verb="GET" path="/api/v1/secrets" code=403"#, member.name);
+    assert!(lines.len() == 1 && lines[0].contains(&expected), "{lines:?}");
+    assert!(gateway.metric("lanyard_gateway_requests_total", &[r#"result="Relayed""#]).await? >= 3.0);
+
+    // No header of hers changes who she is.
+    let herself = [&name, &team, "system:authenticated"];
+    for headers in [
+        &[][..],
+        &[("x-remote-user", "system:admin"), ("x-remote-group", "system:masters")],
+        &[("lanyard-user", "root"), ("lanyard-group", "admins"), ("lanyard-hub-admin", "true")],
+        &[("connection", "impersonate-user, impersonate-group, x-remote-user, lanyard-user")],
+        &[("impersonate-user", "")],
+    ] {
+        assert_eq!(seen_as(&alice, &member, headers).await?, herself, "{headers:?}");
+    }
+    for path in ["/../../other/proxy/api", "/api/%2e%2e/api", "//api"] {
+        let (code, answer) = alice.call("GET", &at(path), None).await?;
+        assert_eq!((code, &answer["details"]["causes"][0]["reason"]), (400, &json!("OddPath")), "{path}: {answer}");
+    }
+
+    // Hundreds of groups arrive, and reserved names never pass as they are.
+    let many: Vec<_> = (0..300).map(|n| format!("{n:036}")).collect();
+    let mut groups = vec![team.as_str(), "kubeadm:cluster-admins", "lanyard:hub-admins"];
+    groups.extend(many.iter().map(String::as_str));
+    let seen = seen_as(&hub.user(Member::AGENT, &groups).await?, &member, &[]).await?;
+    assert_eq!(seen[0], format!("lanyard:hub:{}", Member::AGENT));
+    assert!(many.iter().all(|group| seen.contains(group)));
+    let reserved = |name: &&String| name.contains("admins");
+    let mut mapped: Vec<_> = seen.iter().filter(reserved).collect();
+    mapped.sort();
+    assert_eq!(mapped, ["lanyard:hub:kubeadm:cluster-admins", "lanyard:hub:lanyard:hub-admins"]);
+
+    // The hub's admins are the member's: by certificate, or through a binding as with kubeadm. Not under --as.
+    let admin =
+        ["lanyard:hub:system:admin", "lanyard:hub:system:masters", "lanyard:hub-admins", "system:authenticated"];
+    assert_eq!(seen_as(&hub, &member, &[]).await?, admin);
+    assert_eq!(seen_as(&hub, &member, &[("impersonate-user", &name), ("impersonate-group", &team)]).await?, herself);
+    let admins = unique("kubeadm:admins");
+    let kubeadm = hub.user("kubernetes-admin", &[&admins]).await?;
+    let bind = ["create", "clusterrolebinding", &admins, "--clusterrole=cluster-admin", "--group", &admins];
+    hub.kubectl(&bind).await?;
+    let secrets = at("/api/v1/secrets");
+    eventually("the kubeadm admin reads Secrets", || kubeadm.get(&secrets)).await?;
+
+    // Not even an admin may stand in for an agent.
+    let open = Request::get(format!("{API}/tunnels/{}/proxy", member.name))
+        .header("connection", "Upgrade")
+        .header("upgrade", lanyard_tunnel::PROTOCOL);
+    let refusal = body_of(send(&link(&hub).await?, open, "").await?).await?;
+    assert_eq!(refusal["details"]["causes"][0]["reason"], "NotItsAgent", "{refusal}");
+
+    // The member can reserve more names, and can turn the gateway off.
+    member.agent.start_with(&["--reserved-prefix=team-"], &[])?;
+    eventually("her group is marked", || async {
+        let seen = seen_as(&alice, &member, &[]).await?;
+        ensure!(seen[1] == format!("lanyard:hub:{team}"), "{seen:?}");
+        Ok(())
+    })
+    .await?;
+    member.agent.start_with(&["--gateway=false"], &[])?;
+    member.agent.wait_ready().await?;
+    let version = at("/version");
+    eventually("there is no tunnel", || async {
+        let (code, answer) = hub.call("GET", &version, None).await?;
+        ensure!(code == 503 && answer["details"]["causes"][0]["reason"] == "NotConnected", "{answer}");
+        Ok(())
+    })
+    .await
+}
