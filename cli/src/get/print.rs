@@ -65,7 +65,7 @@ fn list<'a>(parts: impl Iterator<Item = Part<'a>>) -> Value {
 /// Members of different versions have different columns, so cells are matched by their column's name.
 fn table(parts: &[Part], layout: Layout, with_kind: bool) -> (Vec<String>, Vec<Vec<String>>) {
     let mut own = Vec::<String>::new();
-    let mut lines = Vec::new();
+    let mut lines = Vec::<(&Answer, &Row, Vec<(String, String)>)>::new();
     for (answer, found) in parts {
         for row in &found.rows {
             let cells = cells(found, row, layout.format == Format::Wide, with_kind);
@@ -86,7 +86,7 @@ fn table(parts: &[Part], layout: Layout, with_kind: bool) -> (Vec<String>, Vec<V
         namespaces.then(|| namespace.to_owned()).into_iter().chain(own).collect::<Vec<_>>()
     };
     let rows = lines.into_iter().map(|(answer, row, cells)| {
-        let cell = |name| cells.iter().find(|cell| cell.0 == *name).map_or("<none>".to_owned(), |cell| cell.1.clone());
+        let cell = |name: &String| cells.iter().find(|cell| cell.0 == *name).map_or("<none>".to_owned(), |cell| cell.1.clone());
         let adoption = if answer.member.is_some() { adoption(&row.object) } else { "-" };
         arrange(own.iter().map(cell).collect(), metadata(row, "namespace"), answer.place(), adoption)
     });
