@@ -126,7 +126,7 @@ fn pattern(length: usize) -> Vec<u8> {
 #[tokio::test]
 async fn stalled_readers_hold_back_the_member_and_nobody_else() {
     let rig = Rig::new().await;
-    let mut stalled = vec![rig.get("/flood/8").await];
+    let mut stalled = vec![rig.get("/flood/64").await];
     for _ in 0..30 {
         stalled.push(rig.get("/flood/16384").await);
     }
@@ -135,7 +135,7 @@ async fn stalled_readers_hold_back_the_member_and_nobody_else() {
     let sent = pattern(3 << 20);
     let echoed = rig.send(Request::post("/").body(whole(sent.clone())).unwrap()).await;
     assert!(echoed.collect().await.unwrap().to_bytes() == sent);
-    for mut body in stalled.into_iter().take(2).map(Response::into_body) {
+    for mut body in stalled.into_iter().skip(1).take(2).map(Response::into_body) {
         let mut read = 0;
         while read < 1 << 20 {
             read += body.frame().await.unwrap().unwrap().into_data().unwrap().len();
@@ -145,7 +145,8 @@ async fn stalled_readers_hold_back_the_member_and_nobody_else() {
 
 #[tokio::test]
 async fn an_upgraded_connection_carries_every_byte_up_to_its_close() {
-    let response = Rig::new().await.upgrade("/echo").await;
+    let rig = Rig::new().await;
+    let response = rig.upgrade("/echo").await;
     assert_eq!(response.headers()["upgrade"], "SPDY/3.1");
     let (mut from, mut to) = tokio::io::split(TokioIo::new(hyper::upgrade::on(response).await.unwrap()));
     let (sent, mut echoed) = (pattern(3 << 20), Vec::new());
