@@ -49,8 +49,8 @@ pub struct Get {
     field_selector: Option<String>,
     /// How to print the result
     #[arg(long, short, default_value = "table")]
-    output: output::Format,
-    /// How long to wait for each answer
+    output: print::Format,
+    /// How long to wait for each answer, up to 30s
     #[arg(long, alias = "request-timeout", default_value = "15s", value_parser = output::parse_duration)]
     timeout: jiff::SignedDuration,
 }
@@ -67,6 +67,7 @@ impl Get {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let scope = self.operation_scope.unwrap_or(if self.clusters.is_empty() { Scope::Hub } else { Scope::Members });
         ensure!(scope != Scope::Hub || self.clusters.is_empty(), "--clusters needs --operation-scope members or all");
+        ensure!(self.timeout.as_secs() <= 30, "--timeout is at most 30s; long lists are read in pages");
         let mut config = connection.config().await?;
         config.cluster_url = hub_server(&config.cluster_url.to_string()).parse()?;
         let query = self.query(&config.default_namespace)?;
@@ -121,7 +122,7 @@ impl Get {
             namespace: (!self.all_namespaces).then(|| namespace.to_owned()),
             labels: self.selector.clone(),
             fields: self.field_selector.clone(),
-            as_table: matches!(self.output, output::Format::Table | output::Format::Wide),
+            as_table: !matches!(self.output, print::Format::Json | print::Format::Yaml),
         })
     }
 

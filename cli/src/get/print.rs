@@ -1,12 +1,21 @@
 //! Many clusters' answers as one table for each kind, or as one List.
 
 use super::fetch::{Answer, Found, Row};
-use crate::output::{self, Format};
+use crate::output;
 use lanyard_api::markers::{KARMADA_MANAGED_LABEL, MANAGED_LABEL};
 use serde_json::{Value, json};
 
 /// Says in JSON and YAML which member an object is from.
 const CLUSTER_ANNOTATION: &str = "lanyard.dev/cluster";
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+pub enum Format {
+    Table,
+    Wide,
+    Name,
+    Json,
+    Yaml,
+}
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -23,6 +32,14 @@ pub fn answers(answers: &[Answer], layout: Layout) -> anyhow::Result<()> {
     match layout.format {
         Format::Json => output::json(&list(parts)),
         Format::Yaml => output::yaml(&list(parts)),
+        Format::Name => {
+            for (answer, found) in parts {
+                let place = if layout.fleet { format!("{} ", answer.place()) } else { String::new() };
+                let line = |row| format!("{place}{}/{}", found.resource.label(), metadata(row, "name"));
+                found.rows.iter().try_for_each(|row| output::line(output::printable(&line(row))))?;
+            }
+            Ok(())
+        }
         Format::Table | Format::Wide => {
             let mut kinds = Vec::<(String, Vec<Part>)>::new();
             for part in parts {
@@ -86,7 +103,9 @@ fn table(parts: &[Part], layout: Layout, with_kind: bool) -> (Vec<String>, Vec<V
         namespaces.then(|| namespace.to_owned()).into_iter().chain(own).collect::<Vec<_>>()
     };
     let rows = lines.into_iter().map(|(answer, row, cells)| {
-        let cell = |name: &String| cells.iter().find(|cell| cell.0 == *name).map_or("<none>".to_owned(), |cell| cell.1.clone());
+        let cell = |name: &String| {
+            cells.iter().find(|cell| cell.0 == *name).map_or("<none>".to_owned(), |cell| cell.1.clone())
+        };
         let adoption = if answer.member.is_some() { adoption(&row.object) } else { "-" };
         arrange(own.iter().map(cell).collect(), metadata(row, "namespace"), answer.place(), adoption)
     });

@@ -2,7 +2,7 @@
 
 use kube::{Client, client::Body, core::Status};
 use lanyard_api::ClusterName;
-use lanyard_daemon::errors::describe;
+use lanyard_daemon::{errors::describe, link::LinkError};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
@@ -64,7 +64,12 @@ impl Source {
             Ok::<_, kube::Error>((response.status(), response.into_body().collect_bytes().await?))
         };
         let answer = tokio::time::timeout(self.timeout, call).await.map_err(|_| Failure::TimedOut(self.timeout))?;
-        let (code, body) = answer.map_err(|error| other(&error))?;
+        let (code, body) = answer.map_err(|error| match &error {
+            kube::Error::Service(cause) if let Some(LinkError::TimedOut(after)) = cause.downcast_ref() => {
+                Failure::TimedOut(*after)
+            }
+            _ => other(&error),
+        })?;
         if !code.is_success() {
             return Err(classify(self.member.is_some(), path, code.as_u16(), &body));
         }

@@ -45,6 +45,7 @@ async fn get_shows_each_members_columns_and_names_each_failure() -> Result<()> {
     assert!(get(&["deploy", "absent"]).fails().await?.contains(r#"deploy "absent" not found"#));
     assert!(get(&["gadgets"]).fails().await?.contains(&format!(r#"{e}: has no resource type "gadgets""#)));
     assert!(get(&["deploy", "-o", "wide"]).await?.contains("IMAGES"));
+    assert_eq!(get(&["deploy", "nginx", "-o", "name"]).await?, format!("{e} deployment.apps/nginx\n"));
     let selector = format!("shop in ({ns}, other)");
     let everywhere = words(&get(&["deployments", "-A", "-l", &selector]).await?);
     assert_eq!(everywhere, [format!("NAMESPACE {}", table[0]), format!("{ns} {}", table[1])]);
