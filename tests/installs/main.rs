@@ -19,7 +19,7 @@ async fn main() -> Result<()> {
     let (from_git, from_packages, charts) =
         (process::folder("git")?, process::folder("crates")?, process::folder("charts")?);
 
-    install(&from_git)?.args(["--locked", "--git", &format!("file://{}", source.display())]).args(PROGRAMS).await?;
+    install(&from_git)?.args(["--locked", "--git", &format!("file://{}", repo(""))]).args(PROGRAMS).await?;
     install_packages(&source, &from_packages).await?;
     let helm = Run::new(process::command(tools::HELM.bin().await?.join("helm"))).dir(&source);
     helm.args(["package", "charts/lanyard-hub", "charts/lanyard-agent", "--destination"]).args([&charts]).await?;
@@ -67,6 +67,9 @@ async fn install_packages(source: &Path, root: &Path) -> Result<()> {
     for program in PROGRAMS {
         let others = libraries.iter().filter(|name| **name != program);
         let patches = others.map(|name| format!("--config=patch.crates-io.{name}.path='{}'", folder(name).display()));
+        let patches: Vec<_> = patches.collect();
+        // The package's lock file expects Lanyard's other crates in a registry. This changes those entries alone.
+        tools::cargo(&["update", "--workspace"]).args(&patches).dir(folder(program)).await?;
         install(root)?.args(["--locked", "--path"]).args([folder(program)]).args(patches).await?;
     }
     Ok(fs::remove_dir_all(unpacked)?)
