@@ -19,11 +19,7 @@ static PLANES: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
 
 /// The shared hub, with its shim and gateway running.
 pub async fn hub() -> Result<SharedHub> {
-    let start = || async {
-        let has_gateway = std::path::Path::new(&crate::repo("charts/lanyard-hub/templates/gateway.yaml")).exists();
-        Hub::start(&[if has_gateway { "gateway.enabled=true" } else { "gateway.enabled=false" }]).await
-    };
-    HUB.get_or_try_init(start).await.map(SharedHub)
+    HUB.get_or_try_init(|| Hub::start(&["gateway.enabled=true"])).await.map(SharedHub)
 }
 
 /// A member of the shared hub that no other test uses meanwhile. What earlier tests left on it is still there.
