@@ -118,8 +118,18 @@ pub async fn read_kubeconfig(path: &Path, context: Option<String>) -> anyhow::Re
         }
         _ => anyhow::anyhow!("{} is not a valid kubeconfig: check it with `kubectl config view`", path.display()),
     })?;
+    let root_cert_file = authority_file(&file, context.as_ref());
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    Config::from_custom_kubeconfig(file, &options).await.with_context(|| format!("cannot use {}", path.display()))
+    let config = Config::from_custom_kubeconfig(file, &options).await;
+    Ok(Config { root_cert_file, ..config.with_context(|| format!("cannot use {}", path.display()))? })
+}
+
+/// kube reloads a rotated CA only if it is told the file, and by itself does that only in a pod.
+fn authority_file(file: &Kubeconfig, context: Option<&String>) -> Option<PathBuf> {
+    let name = context.or(file.current_context.as_ref())?;
+    let context = file.contexts.iter().find(|named| named.name == *name)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
+    cluster.certificate_authority.as_ref().filter(|_| cluster.certificate_authority_data.is_none()).map(PathBuf::from)
 }
 
 fn start_logging(format: LogFormat) {

@@ -143,7 +143,7 @@ impl Soak {
                 "{works:#?}"
             );
             let cluster = self.hub.get(&member.cluster_path()).await?;
-            ensure!(cluster["status"]["orphans"]["count"] == 0, "{cluster:#}");
+            ensure!(cluster["status"]["orphans"].is_null(), "{cluster:#}");
             for (path, version) in &self.foreign[at] {
                 ensure!(member.get(path).await?["metadata"]["resourceVersion"] == *version, "{path} was changed");
             }

@@ -63,9 +63,8 @@ impl Works<'_> {
     /// Waits until the Cluster lists this object as an orphan for this reason, or with `None` does not list it.
     async fn wait_orphan(&self, name: &str, reason: Option<&str>) -> Result<()> {
         let listed = |cluster: &Value| {
-            let orphans = cluster["status"]["orphans"]["items"].as_array();
-            orphans
-                .is_some_and(|all| all.iter().find(|o| o["name"] == name).and_then(|o| o["reason"].as_str()) == reason)
+            let mut orphans = cluster["status"]["orphans"]["items"].as_array().into_iter().flatten();
+            orphans.find(|orphan| orphan["name"] == name).and_then(|orphan| orphan["reason"].as_str()) == reason
         };
         self.hub.wait_for(&self.member.cluster_path(), listed).await.map(drop)
     }
