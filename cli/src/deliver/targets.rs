@@ -1,0 +1,56 @@
+//! Which clusters a command is about.
+
+use anyhow::{Context, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use lanyard_api::{ClusterName, cluster::Cluster};
+use lanyard_daemon::errors::found;
+use std::collections::BTreeSet;
+
+#[derive(clap::Args)]
+pub struct Targets {
+    /// Clusters by name
+    #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "NAME")]
+    cluster: Vec<ClusterName>,
+    /// The clusters whose labels match now, such as env=prod
+    #[arg(short = 'l', long, conflicts_with = "cluster", value_parser = selector)]
+    selector: Option<String>,
+}
+
+impl Targets {
+    /// In order of name. Every cluster, if neither flag is given.
+    pub async fn find(&self, hub: &Client) -> anyhow::Result<Vec<Cluster>> {
+        let api = Api::<Cluster>::all(hub.clone());
+        if self.cluster.is_empty() {
+            let params = ListParams { label_selector: self.selector.clone(), ..ListParams::default() };
+            let clusters = api.list(&params).await.context("cannot list the hub's clusters")?.items;
+            if let (Some(selector), []) = (&self.selector, clusters.as_slice()) {
+                bail!("no cluster matches {selector}: see `kubectl get clusters --show-labels`");
+            }
+            return Ok(clusters);
+        }
+        let get = async |name: &ClusterName| {
+            let cluster = found(api.get(name.as_str()).await, name.as_str());
+            let cluster = cluster.with_context(|| format!("cannot read cluster {name} from the hub"))?;
+            cluster.with_context(|| format!("the hub has no cluster {name}: see `kubectl get clusters`"))
+        };
+        let names: BTreeSet<_> = self.cluster.iter().collect();
+        stream::iter(names).map(|name| get(name)).buffered(super::CLUSTERS_AT_ONCE).try_collect().await
+    }
+
+    /// As [`Self::find`], without the clusters that are leaving the fleet.
+    pub async fn staying(&self, hub: &Client) -> anyhow::Result<Vec<Cluster>> {
+        let (leaving, staying): (Vec<_>, Vec<_>) =
+            self.find(hub).await?.into_iter().partition(|cluster| cluster.metadata.deletion_timestamp.is_some());
+        for name in leaving.iter().map(ResourceExt::name_any) {
+            ensure!(self.selector.is_some() && !staying.is_empty(), "cluster {name} is leaving the fleet");
+            eprintln!("warning: skipping {name}, which is leaving the fleet");
+        }
+        Ok(staying)
+    }
+}
+
+/// An empty selector matches everything, and is most often an unset shell variable.
+fn selector(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("name a label, such as env=prod") } else { Ok(text.to_owned()) }
+}
