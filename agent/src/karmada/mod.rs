@@ -1,21 +1,115 @@
-#[derive(clap::Args, Clone, Debug)]
-pub struct KarmadaOptions {
-    /// Work for a Karmada control plane with this credential, and skip the join
-    #[arg(long)]
-    pub karmada_kubeconfig: Option<std::path::PathBuf>,
+//! The agent in karmada-agent's place, within the hub rights that `karmadactl register` gives.
+
+mod cluster;
+mod discovery;
+mod hub;
+mod interpreters;
+mod options;
+mod quantity;
+mod renewal;
+mod resources;
+mod retain;
+mod secrets;
+mod status;
+mod unused_flags;
+
+pub use options::KarmadaOptions;
+
+use crate::{Context, Options, Profile, status::Heartbeat, work};
+use anyhow::{Context as _, ensure};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Resource, api::PostParams};
+use lanyard_daemon::{
+    errors::{code, describe, found},
+    leader,
+    process::Daemon,
+    retry::Backoff,
+};
+use options::Controller;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use std::{fmt::Debug, sync::Arc};
+use tokio::task::JoinSet;
+
+/// Runs on every replica, before it stands for leader.
+pub async fn prepare(daemon: &Daemon, options: &Options) -> anyhow::Result<()> {
+    ensure!(options.profile == Profile::Full, "--profile=grants cannot deliver Karmada's Works: remove it");
+    if !options.relay.reserved_prefix.is_empty() {
+        tracing::warn!(flag = "--reserved-prefix", "this flag has no effect: a Karmada hub has no gateway");
+    }
+    options.karmada.check()?;
+    options.karmada.config().await?;
+    let namespaces = Api::<Namespace>::all(daemon.link.client());
+    let namespace = json!({"metadata": {"name": options.daemon.namespace}});
+    let made = persist("make the agent's namespace", || get_or_create(&namespaces, &namespace));
+    if daemon.stopping.run_until_cancelled(made).await.is_some() {
+        daemon.readiness.ready();
+    }
+    Ok(())
 }
 
-impl KarmadaOptions {
-    pub fn is_hub(&self) -> bool {
-        self.karmada_kubeconfig.is_some()
+pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let options = &context.options.karmada;
+    context.hub.replace(options.config().await?)?;
+    let mut parts = JoinSet::new();
+    // Before anything needs the hub: the file may be older than a certificate that was renewed.
+    if options.runs(Controller::CertRotation) {
+        parts.spawn(renewal::run(context.clone()));
+    }
+    // No Work is applied until the Cluster is known to be this member's.
+    let cluster = persist("register the Cluster", || cluster::register(&context)).await?;
+    let owner = cluster.controller_owner_ref(&()).context("the hub's Cluster has no UID")?;
+    if options.runs(Controller::Execution) {
+        let interpreters = Arc::new(interpreters::Interpreters::default());
+        parts.spawn(work::run(context.clone(), hub::KarmadaHub(interpreters.clone())));
+        let hub = context.hub.client();
+        parts.spawn(async move { interpreters.follow(hub).await });
+    }
+    if options.runs(Controller::ClusterStatus) {
+        let heartbeat = Heartbeat::new(context.hub.clone(), context.cluster().clone()).owned_by(owner.clone());
+        parts.spawn(async move { heartbeat.run(|_| ()).await });
+        parts.spawn(status::run(context.clone(), cluster.spec.id));
+    }
+    parts.spawn(secrets::report(context, owner));
+    leader::until_one_fails(parts).await?;
+    std::future::pending().await
+}
+
+/// Tries until it works, and logs each new kind of failure.
+async fn persist<T, F: Future<Output = anyhow::Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
+    persist_with(Backoff::default(), what, attempt).await
+}
+
+async fn persist_with<T, F: Future<Output = anyhow::Result<T>>>(
+    mut backoff: Backoff,
+    what: &str,
+    attempt: impl Fn() -> F,
+) -> T {
+    let mut logged = String::new();
+    loop {
+        match attempt().await.map_err(|error| describe(error.as_ref())) {
+            Ok(value) => return value,
+            Err(error) if error != logged => {
+                tracing::warn!(?error, "cannot {what}; retrying");
+                logged = error;
+            }
+            Err(_) => {}
+        }
+        backoff.wait().await;
     }
 }
 
-/// Runs on every replica, before it stands for leader.
-pub async fn prepare(_: &lanyard_daemon::process::Daemon, _: &crate::Options) -> anyhow::Result<()> {
-    anyhow::bail!("a Karmada hub is not supported yet")
-}
-
-pub async fn run(_: std::sync::Arc<crate::Context>) -> anyhow::Result<()> {
-    std::future::pending().await
+async fn get_or_create<K>(api: &Api<K>, object: &Value) -> anyhow::Result<K>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    let object = K::deserialize(object)?;
+    let name = object.meta().name.as_deref().unwrap_or_default();
+    if let Some(existing) = found(api.get(name).await, name)? {
+        return Ok(existing);
+    }
+    match api.create(&PostParams::default(), &object).await {
+        Err(error) if code(&error) == Some(409) => Ok(api.get(name).await?),
+        result => Ok(result?),
+    }
 }

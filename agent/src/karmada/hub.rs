@@ -1,0 +1,121 @@
+//! How Works behave on a Karmada hub.
+
+use super::{interpreters::Interpreters, retain};
+use crate::{Context, apply::object::marker, work::WorkHub};
+use kube::{
+    Api,
+    api::{GroupVersionKind, ObjectMeta, PostParams},
+};
+use lanyard_api::{
+    conditions,
+    markers::{KARMADA_MANAGED_LABEL, KARMADA_WORK_FINALIZER},
+    raw::Raw,
+    work::{Work, WorkSpec, WorkStatus},
+};
+use lanyard_daemon::errors::found;
+use serde_json::Value;
+use std::sync::Arc;
+
+/// On a Work, and True, while an interpreter has retain rules for one of its kinds.
+const RETAIN_RULES_SKIPPED: &str = "RetainRulesSkipped";
+
+const LABELS: &[&str] = &[
+    KARMADA_MANAGED_LABEL,
+    "work.karmada.io/permanent-id",
+    "resourcebinding.karmada.io/permanent-id",
+    "clusterresourcebinding.karmada.io/permanent-id",
+    "propagationpolicy.karmada.io/permanent-id",
+    "clusterpropagationpolicy.karmada.io/permanent-id",
+];
+const ANNOTATIONS: &[&str] = &[
+    "work.karmada.io/name",
+    "work.karmada.io/namespace",
+    "resourcetemplate.karmada.io/uid",
+    "resourcetemplate.karmada.io/generation",
+    "resourcetemplate.karmada.io/managed-labels",
+    "resourcetemplate.karmada.io/managed-annotations",
+    "resourcebinding.karmada.io/name",
+    "resourcebinding.karmada.io/namespace",
+    "clusterresourcebinding.karmada.io/name",
+    "propagationpolicy.karmada.io/name",
+    "propagationpolicy.karmada.io/namespace",
+    "clusterpropagationpolicy.karmada.io/name",
+];
+
+pub struct KarmadaHub(pub Arc<Interpreters>);
+
+impl WorkHub for KarmadaHub {
+    /// The only one that karmada-agent and the hub itself would remove.
+    fn finalizer(&self) -> &'static str {
+        KARMADA_WORK_FINALIZER
+    }
+
+    /// The agent may not patch a Work, so it sends back the whole of it.
+    async fn set_finalizers(
+        &self,
+        context: &Context,
+        work: &ObjectMeta,
+        finalizers: Vec<String>,
+    ) -> anyhow::Result<()> {
+        let api = Api::<Raw<Work>>::namespaced(context.hub.client(), &context.cluster().namespace());
+        let name = work.name.as_deref().unwrap_or_default();
+        let Some(mut whole) = found(api.get(name).await, name)? else { return Ok(()) };
+        whole.metadata.finalizers = Some(finalizers);
+        whole.metadata.resource_version = work.resource_version.clone();
+        found(api.replace(name, &PostParams::default(), &whole).await, name)?;
+        Ok(())
+    }
+
+    /// The agent may not read the CRD, but the API server refuses new Works from the moment that it is deleted.
+    async fn crd_is_going(&self, context: &Context) -> anyhow::Result<bool> {
+        let api = Api::<Work>::namespaced(context.hub.client(), &context.cluster().namespace());
+        let metadata = ObjectMeta { generate_name: Some("lanyard-probe-".to_owned()), ..ObjectMeta::default() };
+        let probe = Work { metadata, spec: WorkSpec::default(), status: None };
+        match api.create(&PostParams { dry_run: true, ..PostParams::default() }, &probe).await {
+            Ok(_) => Ok(false),
+            Err(kube::Error::Api(status)) if status.message.contains("resource definition is terminating") => Ok(true),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn inherits(&self, live: &Value) -> bool {
+        marker(live, "labels", KARMADA_MANAGED_LABEL) == Some("true")
+    }
+
+    fn retain(&self, manifest: &mut Value, live: Option<&Value>) {
+        retain::retain(manifest, live);
+    }
+
+    fn yields_replicas(&self, manifest: &Value) -> bool {
+        retain::keeps_replicas(manifest)
+    }
+
+    fn markers(&self) -> (&'static [&'static str], &'static [&'static str]) {
+        (LABELS, ANNOTATIONS)
+    }
+
+    fn remark(&self, kinds: &[GroupVersionKind], generation: Option<i64>, status: &mut WorkStatus) {
+        match self.0.skipped(kinds).as_deref() {
+            None => {}
+            Some([]) => conditions::remove(&mut status.conditions, RETAIN_RULES_SKIPPED),
+            Some(skipped) => {
+                let message = format!(
+                    "this agent does not run the retain rules for {}: fields that the manifest sets overwrite the member's",
+                    skipped.join(", ")
+                );
+                conditions::set(
+                    &mut status.conditions,
+                    RETAIN_RULES_SKIPPED,
+                    true,
+                    "InterpreterNotRun",
+                    &message,
+                    generation,
+                );
+            }
+        }
+    }
+
+    async fn remarks_changed(&self) {
+        self.0.changed.notified().await;
+    }
+}

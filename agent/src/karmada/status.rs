@@ -1,0 +1,154 @@
+//! The Cluster's status on a Karmada hub. It is written only when it has changed.
+
+use super::{
+    cluster,
+    discovery::Served,
+    persist,
+    resources::{Resources, Summaries},
+};
+use crate::{
+    Context,
+    status::{MemberHealth, MemberProbe},
+};
+use kube::{Api, Client, api::PostParams};
+use lanyard_api::{
+    cluster::{Cluster, ClusterStatus},
+    conditions,
+    names::first_few,
+    raw::Raw,
+};
+use lanyard_daemon::errors::{code, describe};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{sync::Arc, time::Duration};
+use tokio::time::{sleep, timeout};
+
+const COMPLETE: &str = "CompleteAPIEnablements";
+
+struct Observed {
+    health: MemberHealth,
+    served: Option<Served>,
+    sums: Sums,
+}
+
+enum Sums {
+    Off,
+    Counting,
+    Known(Summaries),
+}
+
+pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()> {
+    let (settings, member) = (&context.options.karmada.settings, context.member.client());
+    let resources = settings.enable_cluster_resource_modeling.then(Resources::default);
+    let report = async {
+        let mut probe = MemberProbe::default();
+        loop {
+            let observed = observe(&member, &mut probe, resources.as_ref()).await;
+            // Bounded, so that what is sent after an outage is fresh.
+            let period = settings.cluster_status_update_frequency;
+            let sent = persist("report the Cluster's status", || send(&context, id.as_deref(), &observed));
+            if let Ok(result) = timeout(Duration::from_secs(30), sent).await {
+                result?;
+                sleep(period).await;
+            }
+        }
+    };
+    match &resources {
+        Some(resources) => {
+            tokio::select! { result = report => result, never = resources.follow(member.clone()) => never }
+        }
+        None => report.await,
+    }
+}
+
+async fn observe(member: &Client, probe: &mut MemberProbe, resources: Option<&Resources>) -> Observed {
+    let sums = async {
+        let Some(resources) = resources else { return Sums::Off };
+        // Ready without sums would have the scheduler see no room here, so they get a moment.
+        let _ = timeout(Duration::from_secs(2), resources.synced()).await;
+        resources.summaries().map_or(Sums::Counting, Sums::Known)
+    };
+    let served = async { timeout(Duration::from_secs(8), Served::ask(member)).await? };
+    let (health, served, sums) = tokio::join!(probe.check(member), served, sums);
+    if let (Err(error), true) = (&served, health.is_ready()) {
+        tracing::warn!(error = ?describe(error.as_ref()), "cannot list the member's APIs");
+    }
+    Observed { health, served: served.ok(), sums }
+}
+
+async fn send(
+    context: &Context,
+    id: Option<&str>,
+    observed: &Observed,
+) -> anyhow::Result<Result<(), cluster::Refusal>> {
+    let (api, name) = (Api::<Raw<Cluster>>::all(context.hub.client()), context.cluster().as_str());
+    let mut attempts = 0..3;
+    loop {
+        // Karmada stores the whole body of a status update, so all that is not ours goes back as it came.
+        let mut object = api.get(name).await?;
+        if let Err(refusal) = cluster::check(&Cluster::deserialize(json!(object))?, id) {
+            return Ok(Err(refusal));
+        }
+        if !update(object.rest.entry("status").or_insert(json!({})), observed) {
+            return Ok(Ok(()));
+        }
+        match api.replace_status(name, &PostParams::default(), &object).await {
+            Err(error) if code(&error) == Some(409) && attempts.next().is_some() => {}
+            result => return Ok(result.map(|_| Ok(()))?),
+        }
+    }
+}
+
+/// Returns whether anything changed. What is not known yet keeps its stored value.
+fn update(status: &mut Value, observed: &Observed) -> bool {
+    let stored = ClusterStatus::deserialize(&*status).unwrap_or_default();
+    // As numbers, because the hub spells quantities its own way.
+    let stored_sums = status.get("nodeSummary").and_then(|_| Summaries::deserialize(&*status).ok());
+    let has_models = status.pointer("/resourceSummary/allocatableModelings").is_some();
+    let Some(fields) = status.as_object_mut() else { return false };
+    let mut wanted = stored.clone();
+    observed.health.write_to(&mut wanted);
+    if let Some(served) = &observed.served {
+        wanted.api_enablements = served.enablements(&stored.api_enablements);
+        let (reason, message) = match served.failed().as_slice() {
+            [] => ("Complete", "every API of the member is listed".to_owned()),
+            failed => ("Partial", format!("no answer from {}", first_few(failed, 5))),
+        };
+        conditions::set(&mut wanted.conditions, COMPLETE, reason == "Complete", reason, &message, None);
+    }
+    fields.insert("conditions".to_owned(), json!(wanted.conditions));
+    fields.insert("kubernetesVersion".to_owned(), json!(wanted.kubernetes_version));
+    fields.insert("apiEnablements".to_owned(), json!(wanted.api_enablements));
+    let sums_changed = match &observed.sums {
+        Sums::Counting => false,
+        Sums::Off => {
+            fields.retain(|key, _| key != "nodeSummary" && key != "resourceSummary");
+            stored_sums.is_some()
+        }
+        Sums::Known(sums) => {
+            // This drops karmada-agent's resource models, which the scheduler would trust although nobody updates them.
+            fields.extend(json!(sums).as_object().cloned().unwrap_or_default());
+            has_models || stored_sums.as_ref() != Some(sums)
+        }
+    };
+    sums_changed || wanted != stored
+}
+
+#[test]
+fn a_status_is_written_once_and_keeps_the_hubs_fields() {
+    let sums = json!({"nodeSummary": {"totalNum": 1}, "resourceSummary": {"allocatable": {"pods": "1000"}}});
+    let health = MemberHealth::Ready { version: "v1.30.0".to_owned() };
+    let mut observed = Observed { health, served: None, sums: Sums::Known(Summaries::deserialize(sums).unwrap()) };
+    let mut status = json!({"remedyActions": ["TrafficControl"], "resourceSummary": {"allocatableModelings": [{}]}});
+    assert!(update(&mut status, &observed));
+    assert_eq!(status["remedyActions"], json!(["TrafficControl"]));
+    assert_eq!(status.pointer("/resourceSummary/allocatableModelings"), None);
+
+    status["resourceSummary"] = json!({"allocatable": {"pods": "1k"}});
+    assert!(!update(&mut status, &observed));
+    observed.sums = Sums::Counting;
+    assert!(!update(&mut status, &observed));
+    assert_eq!(status["nodeSummary"]["totalNum"], 1);
+    observed.sums = Sums::Off;
+    assert!(update(&mut status, &observed) && status.get("resourceSummary").is_none());
+}
