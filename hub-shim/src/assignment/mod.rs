@@ -30,7 +30,7 @@ const REPORTS_AT_ONCE: usize = 8;
 const RETRY_CAP: Duration = Duration::from_secs(8);
 const PAGE_SIZE: u32 = 200;
 
-/// Each has its own queue and workers, so a revocation never waits behind a backlog of grants.
+/// Each has its own queue and workers, so neither a removal nor an edit waits behind a backlog of new grants.
 #[derive(Clone, Copy, PartialEq)]
 enum Lane {
     Removals,

@@ -133,7 +133,7 @@ pub struct Counts {
     pub expired: i32,
 }
 
-/// The standings for one version of an MRA. Neither a change nor a status visits the clusters that are settled.
+/// The standings for one version of an MRA. A change or a status need not visit the clusters that are settled.
 #[derive(Default)]
 pub struct Tally {
     standings: HashMap<ClusterName, Standing>,
@@ -176,6 +176,11 @@ impl Tally {
 
     pub fn counts(&self, entry: usize) -> Counts {
         self.counts.get(entry).copied().unwrap_or_default()
+    }
+
+    /// The clusters that confirmed an entry, in order of name. This one visits them all.
+    pub fn holding(&self, entry: usize) -> BTreeSet<&ClusterName> {
+        self.standings.iter().filter(|(_, standing)| standing.held.contains(entry)).map(|(name, _)| name).collect()
     }
 
     /// In order of name.

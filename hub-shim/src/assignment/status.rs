@@ -129,11 +129,13 @@ fn progress(entry: usize, tally: &Tally) -> (Phase, &'static str, String) {
 fn expiry(position: usize, entry: &Entry, tally: &Tally) -> (Phase, &'static str, String) {
     let (counts, mut lags) = (tally.counts(position), lags(position, tally));
     lags.remove(&Lag::Missing);
+    if counts.held > 0 {
+        lags.entry(&Lag::Unconfirmed).or_default().extend(tally.holding(position));
+    }
     let at = entry.expires_at.as_ref().map(|at| format!(" at {}", at.0)).unwrap_or_default();
     let message = format!("expired{at}; removal confirmed by {} of {} clusters", counts.expired, counts.selected);
     match lags.keys().next() {
-        None if counts.held == 0 => (Phase::Expired, reason::EXPIRED, message),
-        None => (Phase::Pending, reason::EXPIRED, message),
+        None => (Phase::Expired, reason::EXPIRED, message),
         Some(Lag::Failed(_)) => (Phase::Error, reason::EXPIRED, format!("{message}; {}", describe(&lags))),
         Some(_) => (Phase::Pending, reason::EXPIRED, format!("{message}; {}", describe(&lags))),
     }
