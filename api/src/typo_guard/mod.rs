@@ -44,6 +44,8 @@ fn guarded_crd<K: CustomResourceExt>() -> Value {
 fn permission_crd() -> Value {
     let mut crd = guarded_crd::<ClusterPermission>();
     let spec = &mut crd.pointer_mut(SCHEMA).unwrap()["properties"]["spec"];
+    // Server-side apply leaves a null when it removes the last field, and refusing that would refuse a revocation.
+    spec["default"] = json!({});
     let subject = json!({"rule": "has(self.subject) || has(self.subjects)", "message": "give subject or subjects"});
     let place = json!({
         "rule": "has(self.__namespace__) != has(self.namespaceSelector)",

@@ -123,6 +123,24 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
         let error = hub.patch(&path, &patch).await.unwrap_err().to_string();
         assert!(error.contains(text), "{error}");
     }
+    hub.delete(&path).await?;
+
+    // Taking a part away with server-side apply is no slip.
+    let mut shrinking = permission;
+    shrinking["metadata"]["namespace"] = json!("default");
+    let path = hub.apply_json(&shrinking).await?;
+    for (at, key) in [
+        ("/spec/clusterRoleBinding", "roleRef"),
+        ("/spec/clusterRoleBinding", "subject"),
+        ("/spec", "clusterRole"),
+        ("/spec", "clusterRoleBinding"),
+    ] {
+        shrinking = edited(&shrinking, at, |parent| drop(parent.as_object_mut().unwrap().remove(key)));
+        hub.apply_json(&shrinking).await?;
+        assert_eq!(hub.get(&path).await?["spec"], shrinking["spec"]);
+    }
+    hub.apply_json(&edited(&shrinking, "/spec", |spec| *spec = json!({}))).await?;
+    assert_eq!(hub.get(&path).await?["spec"], json!({}));
     hub.delete(&path).await
 }
 

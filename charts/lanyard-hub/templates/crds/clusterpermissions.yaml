@@ -30,6 +30,7 @@ spec:
           emptying it revokes what it granted.
         properties:
           spec:
+            default: {}
             description: >-
               The roles and bindings to keep on the member. A name that is left out defaults
               to this object's name.
