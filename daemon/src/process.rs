@@ -121,7 +121,9 @@ pub async fn read_kubeconfig(path: &Path, context: Option<String>) -> anyhow::Re
     let root_cert_file = authority_file(&file, context.as_ref());
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let config = Config::from_custom_kubeconfig(file, &options).await;
-    Ok(Config { root_cert_file, ..config.with_context(|| format!("cannot use {}", path.display()))? })
+    let mut config = config.with_context(|| format!("cannot use {}", path.display()))?;
+    config.root_cert_file = root_cert_file;
+    Ok(config)
 }
 
 /// kube reloads a rotated CA only if it is told the file, and by itself does that only in a pod.
