@@ -1,0 +1,188 @@
+//! A hub with simulated members, and what is timed on it.
+
+use std::time::Instant;
+
+use lanyard_api::identity::Trust;
+use lanyard_api::markers::AGENT_FINALIZER;
+use lanyard_tests::prelude::*;
+
+use super::member::{self, FLOOR, Invitation, Simulated};
+use crate::load;
+use crate::options::Options;
+use crate::traffic::{Meter, Traffic, settle};
+use crate::usage::Usage;
+use crate::watch::Collection;
+
+const SHIM: &str = "system:serviceaccount:lanyard-system:lanyard-hub-shim";
+const GROUP: &str = "rbac.open-cluster-management.io";
+const ASSIGNMENT_NAMESPACE: &str = "open-cluster-management-global-set";
+
+pub struct Fleet<'a> {
+    members: Vec<Simulated>,
+    hub: Hub,
+    options: &'a Options,
+}
+
+/// A time for each round.
+#[derive(Default)]
+pub struct Rounds {
+    pub grants: Vec<Duration>,
+    pub revocations: Vec<Duration>,
+}
+
+pub struct Change {
+    pub writes: f64,
+    pub reads: f64,
+    /// Requests of either kind that concern another cluster, or all of them.
+    pub elsewhere: f64,
+}
+
+impl<'a> Fleet<'a> {
+    /// Also returns how long the joins took.
+    pub async fn join(size: usize, options: &'a Options) -> Result<(Self, Duration)> {
+        let hub = Hub::on(&load::plane("hub").await?, &[]).await?;
+        let token = hub.token(&["--name-prefix=member-", &format!("--uses={size}"), "--label=fleet=all"]).await?;
+        let trust = Trust::Pins(hub.authority().hash().parse()?);
+        let invitation = Invitation { server: hub.url().parse()?, trust, token: token.parse()? };
+        eventually("the hub vouches for the token", || invitation.check()).await?;
+        let mut fleet = Self { members: Vec::new(), hub, options };
+        let start = Instant::now();
+        let (meter, joins) = (fleet.meter(), load::each(0..size, |index| Simulated::join(&invitation, index)));
+        let (members, took) = (joins.await?, start.elapsed());
+        fleet.conclude(meter, "the shim, for the joins").await?;
+        fleet.members = members;
+        Ok((fleet, took))
+    }
+
+    pub fn shim_usage(&self) -> Result<Usage> {
+        Usage::of(self.hub.shim.pid().context("the shim has ended")?)
+    }
+
+    fn meter(&self) -> [Meter<'_>; 1] {
+        [Meter::start(&self.hub, SHIM)]
+    }
+
+    async fn conclude(&self, meter: [Meter<'_>; 1], phase: &str) -> Result<Traffic> {
+        settle(&meter).await?;
+        Traffic::of(&meter).inspect(|traffic| traffic.explain(self.options, phase))
+    }
+
+    /// Creates MRAs that select every cluster, and waits until all say that they are Active on all.
+    pub async fn grant(&self, count: usize) -> Result<Duration> {
+        let (mut watch, start) = (assignments().watch(&self.hub).await?, Instant::now());
+        let path = assignments().path();
+        let (active, ()) = tokio::try_join!(
+            watch.sees_all(count, |mra| mra.is_active_on(self.members.len())),
+            load::create_all(&self.hub, &path, (0..count).map(assignment)),
+        )?;
+        Ok(active - start)
+    }
+
+    /// One MRA, granted and revoked by the shim. Also returns a ClusterPermission that it wrote.
+    pub async fn rounds(&self) -> Result<(Rounds, Value)> {
+        let (mut rounds, mut sample, meter) = (Rounds::default(), None, self.meter());
+        let permissions = permissions(&self.members[0]).path();
+        for _ in 0..self.options.rounds {
+            rounds.grants.push(self.grant(1).await?);
+            sample = self.hub.list(&permissions).await?.pop();
+            let (mut watch, start) = (assignments().watch(&self.hub).await?, Instant::now());
+            self.hub.delete(&format!("{}/team-0", assignments().path())).await?;
+            // The MRA's finalizer holds it until every member has confirmed.
+            rounds.revocations.push(watch.sees_gone(1).await? - start);
+            let left = self.hub.list(&format!("/apis/{GROUP}/v1alpha1/clusterpermissions?limit=1")).await?;
+            ensure!(left.is_empty(), "the MRA is gone, and a ClusterPermission is not");
+        }
+        self.conclude(meter, "the shim, for all rounds").await?;
+        Ok((rounds, sample.context("the MRA was Active without a ClusterPermission")?))
+    }
+
+    /// The writes of [`Self::rounds`] to ClusterPermissions, by the same users, while the shim is stopped.
+    pub async fn floor(&self, sample: &Value) -> Result<Rounds> {
+        self.hub.shim.terminate().await?;
+        let token = self.hub.service_account_token(NAMESPACE, "lanyard-hub-shim").await?;
+        let shim = &self.hub.session(json!({"token": token})).await?;
+        let object = &json!({
+            "apiVersion": sample["apiVersion"], "kind": sample["kind"], "spec": sample["spec"],
+            "metadata": {"name": FLOOR, "annotations": sample["metadata"]["annotations"], "finalizers": [AGENT_FINALIZER]},
+        });
+        let write_to_all = async |method: &str, suffix: &str, body: Option<&Value>| {
+            let start = Instant::now();
+            let writes = load::each(&self.members, |member| async move {
+                let (code, stored) = shim.call(method, &(permissions(member).path() + suffix), body).await?;
+                ensure!(code < 300, "{stored}");
+                member::answer(&member.permissions, &serde_json::from_value(stored)?).await
+            });
+            writes.await.map(|_| start.elapsed())
+        };
+        let mut rounds = Rounds::default();
+        for _ in 0..self.options.rounds {
+            rounds.grants.push(write_to_all("POST", "", Some(object)).await?);
+            rounds.revocations.push(write_to_all("DELETE", &format!("/{FLOOR}"), None).await?);
+        }
+        self.hub.shim.restart().await?;
+        Ok(rounds)
+    }
+
+    pub async fn settle(&self) -> Result<()> {
+        settle(&self.meter()).await
+    }
+
+    /// The shim's writes, and the share of a core that it then uses at rest.
+    pub async fn restart_shim(&self) -> Result<(f64, f64)> {
+        self.hub.shim.terminate().await?;
+        let meter = self.meter();
+        self.hub.shim.restart().await?;
+        let listed = eventually("the shim has listed the ClusterPermissions", || async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            meter[0].read()?.watches("clusterpermissions").then_some(()).context("it does not watch them")
+        });
+        listed.await?;
+        let half = self.options.window / 2;
+        tokio::time::sleep(half).await;
+        let before = self.shim_usage()?.cpu_seconds;
+        tokio::time::sleep(half).await;
+        let load = (self.shim_usage()?.cpu_seconds - before) / half.as_secs_f64();
+        Ok((self.conclude(meter, "the shim, after its restart").await?.writes(), load))
+    }
+
+    /// Takes one cluster out of every MRA by removing its label.
+    pub async fn change_one(&self) -> Result<Change> {
+        let member = &self.members[0];
+        let (mut watch, meter) = (permissions(member).watch(&self.hub).await?, self.meter());
+        let cluster = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{}", member.name);
+        self.hub.patch(&cluster, &json!({"metadata": {"labels": {"fleet": null}}})).await?;
+        watch.sees_gone(self.options.assignments).await?;
+        let traffic = self.conclude(meter, "the shim, for one cluster's change").await?;
+        // Watches are renewed every few minutes, whatever happens.
+        let counts = |request: &lanyard_tests::Request| request.verb != "watch" && request.resource != "leases";
+        let elsewhere = traffic.count(|request| {
+            let is_its_own = request.namespace == member.name.namespace() || request.name == member.name.as_str();
+            counts(request) && !is_its_own && request.namespace != ASSIGNMENT_NAMESPACE
+        });
+        let reads = traffic.count(|request| counts(request) && !request.is_write());
+        Ok(Change { writes: traffic.writes(), reads, elsewhere })
+    }
+}
+
+fn assignments() -> Collection {
+    Collection::new(GROUP, "v1alpha1", "MulticlusterRoleAssignment", ASSIGNMENT_NAMESPACE)
+}
+
+fn permissions(member: &Simulated) -> Collection {
+    Collection::new(GROUP, "v1alpha1", "ClusterPermission", &member.name.namespace())
+}
+
+fn assignment(index: usize) -> Value {
+    let name = format!("team-{index}");
+    json!({
+        "apiVersion": format!("{GROUP}/v1alpha1"), "kind": "MulticlusterRoleAssignment",
+        "metadata": {"name": name},
+        "spec": {
+            "subject": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": name},
+            "roleAssignments": [{
+                "name": "view", "clusterRole": "view",
+                "clusterSelection": {"type": "labelSelector", "labelSelector": {"matchLabels": {"fleet": "all"}}},
+            }],
+        },
+    })
+}

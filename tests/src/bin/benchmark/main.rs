@@ -1,0 +1,53 @@
+//! `cargo benchmark`. `docs/performance.md` says what each figure means.
+
+mod agent;
+mod backlog;
+mod gateway;
+mod growth;
+mod hub;
+mod load;
+mod memory;
+mod options;
+mod report;
+mod stand;
+mod traffic;
+mod usage;
+mod watch;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use options::{Options, Scenario};
+
+fn main() -> Result<()> {
+    // The alias ends in `--` already, so that of `cargo benchmark -- agent` arrives here.
+    let options = Options::parse_from(std::env::args_os().filter(|word| word != "--"));
+    lanyard_tests::runtime().block_on(run(&options))
+}
+
+async fn run(options: &Options) -> Result<()> {
+    report::progress("building Lanyard's programs");
+    lanyard_tests::tools::programs().await?;
+    println!("{}\n", usage::hardware().await?);
+    let chosen = if options.scenarios.is_empty() { Scenario::value_variants() } else { &options.scenarios };
+    let mut failed = Vec::new();
+    for &scenario in chosen {
+        let measured = tokio::time::timeout(options.time_limit, measure(scenario, options)).await;
+        if let Err(error) = measured.context("it ran past --time-limit").flatten() {
+            eprintln!("{scenario:?} failed: {error:?}");
+            failed.push(scenario);
+        }
+    }
+    ensure!(failed.is_empty(), "these scenarios did not finish: {failed:?}");
+    report::progress("done");
+    Ok(())
+}
+
+async fn measure(scenario: Scenario, options: &Options) -> Result<()> {
+    match scenario {
+        Scenario::Agent => agent::run(options).await,
+        Scenario::Memory => memory::run(options).await,
+        Scenario::Growth => growth::run(options).await,
+        Scenario::Hub => hub::run(options).await,
+        Scenario::Gateway => gateway::run(options).await,
+    }
+}
