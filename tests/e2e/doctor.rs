@@ -63,7 +63,8 @@ async fn each_broken_link_is_named() -> Result<()> {
     hub.patch(&viewer.assignment, &json!({"spec": {"roleAssignments": assignment}})).await?;
     hub.gateway().await?.kill();
     // The API server would take up to 30 s to probe the gateway again by itself.
-    hub.route_gateway(1).await?;
+    let unused = lanyard_tests::process::Port::reserve()?;
+    hub.route_gateway(unused.number()).await?;
     let report =
         diagnosis(&hub, &["gateway", "cluster east tunnel", "cluster east grants", "cluster east works"]).await?;
     assert!(report.contains(&broken.name), "{report}");
