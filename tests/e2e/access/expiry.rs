@@ -37,7 +37,8 @@ async fn grant_briefly(
 
 async fn assert_ends_at(member: &Member, ana: &str, space: &str, at: Timestamp) -> Result<()> {
     eventually("the binding is gone", || async {
-        Ok(ensure!(bindings(member, space).await?.is_empty(), "it is there"))
+        ensure!(bindings(member, space).await?.is_empty(), "it is there");
+        Ok(())
     })
     .await?;
     assert!(Timestamp::now() >= at, "revoked early");

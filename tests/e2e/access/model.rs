@@ -199,7 +199,8 @@ async fn only_what_changed_is_written(hub: &Hub) -> Result<()> {
     ];
     eventually("the audit log has both writes, and no other", || async {
         let writes = writes(hub, mark)?;
-        Ok(ensure!(writes == expected.clone().into(), "{writes:?}"))
+        ensure!(writes == expected.clone().into(), "{writes:?}");
+        Ok(())
     })
     .await?;
     assert_eq!(hub.get(&format!("{}/copy", permissions("c1"))).await?, copy);

@@ -146,7 +146,7 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
 
 #[tokio::test]
 async fn admission_refuses_a_slip_at_any_depth() -> Result<()> {
-    slips_are_refused_by_name(&*shared::hub().await?.plane).await
+    slips_are_refused_by_name(&shared::hub().await?.plane).await
 }
 
 #[tokio::test]
