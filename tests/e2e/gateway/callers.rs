@@ -102,7 +102,12 @@ spec:
     let secrets = at("/api/v1/secrets");
     eventually("the kubeadm admin reads Secrets", || kubeadm.get(&secrets)).await?;
 
-    // Not even an admin may stand in for an agent.
+    // An agent may open only its own tunnel, and not even an admin may stand in for it.
+    let agent = hub.requests(Default::default(), &member.hub_user())?.pop().context("the agent asked nothing")?.user;
+    for (cluster, allowed) in [(member.name.as_str(), true), ("other", false)] {
+        let tunnel = format!("tunnels.gateway.lanyard.dev/proxy {cluster}");
+        assert_eq!(hub.can_i_as(&agent, &["system:lanyard:agents"], "get", &tunnel, "").await?, allowed);
+    }
     let open = Request::get(format!("{API}/tunnels/{}/proxy", member.name))
         .header("connection", "Upgrade")
         .header("upgrade", lanyard_tunnel::PROTOCOL);
@@ -117,13 +122,17 @@ spec:
         Ok(())
     })
     .await?;
-    member.agent.start_with(&["--gateway=false"], &[])?;
-    member.agent.wait_ready().await?;
-    let version = at("/version");
-    eventually("there is no tunnel", || async {
-        let (code, answer) = hub.call("GET", &version, None).await?;
-        ensure!(code == 503 && answer["details"]["causes"][0]["reason"] == "NotConnected", "{answer}");
-        Ok(())
-    })
-    .await
+    for off in ["--gateway=false", "--profile=grants"] {
+        member.agent.start_with(&[off], &[])?;
+        member.agent.wait_ready().await?;
+        eventually("the agent leads", || async {
+            ensure!(member.agent.metric("lanyard_leader", &[]).await? == 1.0);
+            Ok(())
+        })
+        .await?;
+        let (code, answer) = hub.call("GET", &at("/version"), None).await?;
+        assert!(code == 503 && answer["details"]["causes"][0]["reason"] == "NotConnected", "{off}: {answer}");
+        assert!(!member.agent.metrics().await?.contains("lanyard_tunnel_open"), "{off}");
+    }
+    Ok(())
 }

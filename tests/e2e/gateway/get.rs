@@ -57,6 +57,14 @@ async fn get_shows_each_members_columns_and_names_each_failure() -> Result<()> {
     let on_hub = hub.lanyard(&["get", "clusters", e]).await?;
     assert!(words(&on_hub)[0] == "NAME VERSION MODE READY AGE", "{on_hub}");
 
+    // More than one page.
+    let maps = format!("/api/v1/namespaces/{ns}/configmaps");
+    let map = json!({"metadata": {"generateName": "page-", "labels": {"paged": "yes"}}});
+    for _ in 0..51 {
+        futures::future::try_join_all((0..10).map(|_| east.create(&maps, &map))).await?;
+    }
+    assert_eq!(get(&["cm", "-l", "paged"]).await?.lines().count(), 1 + 510);
+
     // Every member, of which other tests keep some offline.
     let all = hub.lanyard(&["get", "deploy", "--operation-scope", "members", "-n", &ns]).output().await?;
     assert_eq!(words(&all.stdout), table, "{}", all.stderr);

@@ -17,7 +17,8 @@ const VALUES: [&str; 3] =
 
 #[tokio::test]
 async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent() -> Result<()> {
-    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let oldest = Plane::new("member").version(lanyard_tests::tools::KUBERNETES_1_25);
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), oldest.start())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
     let member = Join::new(&hub, "east").run(&member_plane).await?;
 
@@ -28,6 +29,9 @@ async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent
     let server = format!("hub.server={}", hub.url());
     let values = [&VALUES[..], &[&server]].concat();
     hub.install_chart("lanyard-hub", &values).await?;
+    let deployment = hub.get("/apis/apps/v1/namespaces/lanyard-system/deployments/lanyard-gateway").await?;
+    let budget = hub.get("/apis/policy/v1/namespaces/lanyard-system/poddisruptionbudgets/lanyard-gateway").await?;
+    assert!(deployment["spec"]["replicas"] == 2 && budget["spec"]["selector"] == deployment["spec"]["selector"]);
     let (a, b) = (Daemon::new(&hub, "lanyard-gateway").await?, Daemon::new(&hub, "lanyard-gateway").await?);
     tokio::try_join!(a.restart(), b.restart())?;
 
@@ -38,6 +42,10 @@ async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent
     wait_tunnel(&hub, &member).await?;
     hub.user("dana", &["sre"]).await?.get(&proxy("east", "/version")).await?;
     hub.user("system:admin", &[]).await?.get(&proxy("east", "/version")).await?;
+
+    // This member is too old for aggregated discovery.
+    let table = hub.lanyard(&["get", "deploy", "-n", NAMESPACE, "--operation-scope=members"]).await?;
+    assert!(table.lines().any(|row| row.split_whitespace().take(2).eq(["lanyard-agent", "east"])), "{table}");
 
     // Requests land on the replica without the tunnel, until the one with it is killed.
     let (kubelet, admin) = (Kubelet::start(&member).await?, link(&hub).await?);

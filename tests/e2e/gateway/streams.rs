@@ -47,3 +47,15 @@ async fn streams_flow_and_a_stalled_reader_holds_up_only_itself() -> Result<()> 
     assert!(refused.to_string().contains(&format!(r#"User \"{name}\" cannot create"#)), "{refused}");
     kubelet.remove(&member).await
 }
+
+#[tokio::test]
+async fn a_tunnel_that_goes_silent_is_replaced() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    wait_tunnel(&hub, &member).await?;
+    member.relay.freeze_open();
+    // The gateway gives the tunnel up too, so a request in it fails and does not hang.
+    let (code, answer) = hub.call("GET", &proxy(&member.name, "/version"), None).await?;
+    assert_eq!(code, 502, "{answer}");
+    wait_tunnel(&hub, &member).await?;
+    hub.wait_condition(&member.cluster_path(), "TunnelOpen", "True").await.map(drop)
+}
