@@ -82,7 +82,9 @@ spec:
     let many: Vec<_> = (0..300).map(|n| format!("{n:036}")).collect();
     let mut groups = vec![team.as_str(), "kubeadm:cluster-admins", "lanyard:hub-admins"];
     groups.extend(many.iter().map(String::as_str));
-    let seen = seen_as(&hub.user(Member::AGENT, &groups).await?, &member, &[]).await?;
+    let mut someone = vec![("impersonate-user", Member::AGENT)];
+    someone.extend(groups.into_iter().map(|group| ("impersonate-group", group)));
+    let seen = seen_as(&hub, &member, &someone).await?;
     assert_eq!(seen[0], format!("lanyard:hub:{}", Member::AGENT));
     assert!(many.iter().all(|group| seen.contains(group)));
     let reserved = |name: &&String| name.contains("admins");
