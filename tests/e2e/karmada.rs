@@ -81,7 +81,7 @@ async fn from_register_to_unregister() -> Result<()> {
 #[cfg_attr(not(karmada), ignore = "set LANYARD_TEST_KARMADA")]
 async fn it_outlives_its_certificate_and_the_work_crd() -> Result<()> {
     let hub = Plane::new("karmada").controller_flag("--cluster-signing-duration=90s");
-    // The oldest member, which has no aggregated discovery.
+    // The oldest member, which has no aggregated discovery and lacks fields that the hub defaults in a Job.
     let fleet = Fleet::register(hub, member_plane().version(lanyard_tests::tools::KUBERNETES_1_25)).await?;
     let (hub, member) = (&fleet.hub, &fleet.member);
     let first = Session::open(&fleet.agent.mount().await?).await?;

@@ -17,6 +17,7 @@ pub struct Target<'a> {
     pub manager: &'static str,
     pub kind: &'a Kind,
     pub id: &'a ObjectId,
+    pub drops_unknown_fields: bool,
 }
 
 impl Target<'_> {
@@ -27,7 +28,7 @@ impl Target<'_> {
     /// `None` if an object of that name exists.
     pub async fn create(&self, mut manifest: Value) -> kube::Result<Option<Live>> {
         set(&mut manifest, &["metadata", "resourceVersion"], BEFORE_ALL);
-        match self.apply(&manifest).await {
+        match self.apply(manifest).await {
             Err(error) if code(&error) == Some(409) => Ok(None),
             result => result.map(Some),
         }
@@ -35,7 +36,7 @@ impl Target<'_> {
 
     pub async fn update(&self, mut manifest: Value, live: &Live) -> kube::Result<Live> {
         set(&mut manifest, &["metadata", "uid"], live.uid());
-        self.apply(&manifest).await
+        self.apply(manifest).await
     }
 
     /// Whether the member would accept the manifest if its name were free.
@@ -67,9 +68,17 @@ impl Target<'_> {
         Ok(left.filter(Live::is_terminating))
     }
 
-    async fn apply(&self, manifest: &Value) -> kube::Result<Live> {
+    async fn apply(&self, mut manifest: Value) -> kube::Result<Live> {
         let path = format!("{}?fieldManager={}&force=true", self.path(), self.manager);
-        self.send(Method::PATCH, path, "application/apply-patch+yaml", Some(manifest)).await
+        loop {
+            let result = self.send(Method::PATCH, path.clone(), "application/apply-patch+yaml", Some(&manifest)).await;
+            let (true, Err(kube::Error::Api(refusal))) = (self.drops_unknown_fields, &result) else { return result };
+            let fields = super::undeclared::remove(&mut manifest, &refusal.message);
+            if fields.is_empty() {
+                return result;
+            }
+            tracing::warn!(object = ?self.id.to_string(), ?fields, "left out, because this cluster does not know them");
+        }
     }
 
     fn collection(&self) -> String {

@@ -8,6 +8,7 @@ mod kinds;
 pub mod object;
 mod record;
 mod release;
+mod undeclared;
 mod watches;
 
 pub use claims::Claims;
@@ -59,6 +60,8 @@ pub trait Rules: Send + Sync + 'static {
     const FAIL_SAFE: FailSafe;
     /// What to do about an object that is in the way.
     const CONFLICT_REMEDY: &'static str;
+    /// Whether a field that the member does not know is left out, rather than an error.
+    const DROPS_UNKNOWN_FIELDS: bool = false;
     /// What the owner wants to know about each object.
     type Detail: PartialEq + Send + Sync;
 
@@ -153,7 +156,13 @@ impl<R: Rules> Engine<R> {
     }
 
     fn target<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Target<'a> {
-        Target { client: &self.client, manager: R::FIELD_MANAGER, kind, id }
+        Target {
+            client: &self.client,
+            manager: R::FIELD_MANAGER,
+            kind,
+            id,
+            drops_unknown_fields: R::DROPS_UNKNOWN_FIELDS,
+        }
     }
 
     /// Two owners may list one object.

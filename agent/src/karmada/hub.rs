@@ -45,6 +45,9 @@ const ANNOTATIONS: &[&str] = &[
 pub struct KarmadaHub(pub Arc<Interpreters>);
 
 impl WorkHub for KarmadaHub {
+    /// The hub's API server fills a template with its own version's defaults, some of which an older member lacks.
+    const DROPS_UNKNOWN_FIELDS: bool = true;
+
     /// The only one that karmada-agent and the hub itself would remove.
     fn finalizer(&self) -> &'static str {
         KARMADA_WORK_FINALIZER

@@ -13,6 +13,9 @@ use lanyard_daemon::write;
 use serde_json::Value;
 
 pub trait WorkHub: Send + Sync + 'static {
+    /// Whether a field that the member does not know is left out, rather than an error.
+    const DROPS_UNKNOWN_FIELDS: bool = false;
+
     /// The finalizer to put on a Work that came without one.
     fn finalizer(&self) -> &'static str {
         lanyard_api::markers::AGENT_FINALIZER

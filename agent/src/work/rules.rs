@@ -30,6 +30,7 @@ impl<H: WorkHub> Rules for Workloads<H> {
     const FAIL_SAFE: FailSafe = FailSafe::Stay;
     const CONFLICT_REMEDY: &str =
         "to take it over, give the manifest the annotation work.karmada.io/conflict-resolution: overwrite";
+    const DROPS_UNKNOWN_FIELDS: bool = H::DROPS_UNKNOWN_FIELDS;
     type Detail = Reflection;
 
     fn detail(&self, kind: &Kind, live: &Live) -> Reflection {
