@@ -30,7 +30,11 @@ pub fn clean(group: &str, kind: &str, object: &mut Value) {
     remove(object, "/metadata", SERVER_METADATA);
     // With Karmada's label, the agent would delete even a Namespace with its Work.
     remove(object, "/metadata/labels", &[MANAGED_LABEL, KARMADA_MANAGED_LABEL]);
-    remove(object, "/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration"]);
+    remove(
+        object,
+        "/metadata/annotations",
+        &["kubectl.kubernetes.io/last-applied-configuration", "lanyard.dev/made-as"],
+    );
     if was_exported {
         // Elsewhere an owner's UID names nothing, and the garbage collector would delete the object.
         remove(object, "/metadata", &["ownerReferences", "finalizers"]);
