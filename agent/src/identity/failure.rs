@@ -3,6 +3,7 @@
 use lanyard_daemon::errors::describe;
 
 const WAITING: &str = "Waiting";
+const NO_SIGNER: &str = "NoSigner";
 const REJECTED: &str = "CredentialRejected";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -36,6 +37,16 @@ impl Failure {
 
     pub(super) fn is_waiting(&self) -> bool {
         self.reason == WAITING
+    }
+
+    /// The hub has approved a request and does not sign it.
+    pub(super) fn no_signer() -> Self {
+        Self::refused(NO_SIGNER, lanyard_api::identity::hub_info::Feature::Signer.remedy())
+    }
+
+    /// Whether the same request may yet succeed.
+    pub(super) fn leaves_request_open(&self) -> bool {
+        self.passing || self.reason == NO_SIGNER
     }
 
     /// The hub answers, and does not take the agent's credential.

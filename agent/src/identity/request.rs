@@ -17,7 +17,7 @@ use kube::{
 };
 use lanyard_api::{
     ClusterName,
-    identity::{AGENT_GROUP, AgentId, Mode, Subject, hub_info::Feature, request, seal::ReplyKey},
+    identity::{AGENT_GROUP, AgentId, Mode, Subject, request, seal::ReplyKey},
     token::Token,
 };
 use lanyard_daemon::{errors, retry::Backoff};
@@ -208,7 +208,7 @@ impl Attempt {
             (Mode::Certificate, Some(chain)) => self.own_certificate(chain),
             (Mode::Certificate, None) => {
                 return Err(match self.approved_since.get_or_insert_with(Instant::now).elapsed() > SIGNER_PATIENCE {
-                    true => Failure::refused("NoSigner", Feature::Signer.remedy()),
+                    true => Failure::no_signer(),
                     false => Failure::waiting(format!("waiting for the hub to sign the CSR {name}")),
                 });
             }

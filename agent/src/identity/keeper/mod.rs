@@ -157,7 +157,7 @@ impl Keeper<'_> {
             match self.join(settings).await {
                 Ok(()) => return Some((Phase::Joined, None)),
                 Err(failure) if trouble.is_some() => return Some(self.held_up(failure)),
-                Err(failure) if failure.is_passing() => self.pace.try_again(&failure),
+                Err(failure) if failure.leaves_request_open() => self.pace.try_again(&failure),
                 // Only a rejoin token replaces an identity that works.
                 Err(_) => self.be_done_with_token(settings),
             }

@@ -71,7 +71,7 @@ impl Keeper<'_> {
                 self.pace.wake_by(Instant::now());
             }
             Err(failure)
-                if self.renewal.attempt.is_some() && (failure.is_passing() || failure.reason == "NoSigner") =>
+                if self.renewal.attempt.is_some() && failure.leaves_request_open() =>
             {
                 self.pace.try_again(&failure);
                 self.renewal.failure = (!failure.is_passing()).then_some(failure);

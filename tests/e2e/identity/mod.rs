@@ -1,0 +1,54 @@
+//! An identity after its join: renewal, CA rotation, revocation, and hubs that sign no certificates.
+
+mod accounts;
+mod renewal;
+mod revocation;
+mod rotation;
+
+use crate::join::CSRS;
+use lanyard_tests::prelude::*;
+
+/// So that a test need not wait 30 s for the agent's next look at the hub.
+const CHECK_OFTEN: &str = "--hub-check-interval=1s";
+
+/// Writes a Work with one ConfigMap, and gives the ConfigMap's path on the member.
+async fn send_work(hub: &Hub, member: &Member) -> Result<String> {
+    let name = unique("parcel");
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}});
+    let work = json!({
+        "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": {"name": name},
+        "spec": {"workload": {"manifests": [manifest]}},
+    });
+    hub.create(&format!("/apis/work.karmada.io/v1alpha1/namespaces/{}/works", member.hub_namespace()), &work).await?;
+    Ok(format!("/api/v1/namespaces/default/configmaps/{name}"))
+}
+
+async fn assert_delivers(hub: &Hub, member: &Member) -> Result<()> {
+    member.wait_for(&send_work(hub, member).await?, |_| true).await.map(drop)
+}
+
+/// Waits until a credential opens none of the doors that an agent's does.
+pub async fn wait_cut_off(agent: &Session, name: &str) -> Result<()> {
+    eventually("the credential is useless", || async {
+        for path in [
+            format!("/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-{name}/works"),
+            format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}"),
+            format!("/apis/coordination.k8s.io/v1/namespaces/karmada-cluster/leases/{name}"),
+            format!("{CSRS}/any"),
+        ] {
+            let (code, _) = agent.call("GET", &path, None).await?;
+            ensure!(matches!(code, 401 | 403), "{code} for {path}");
+        }
+        Ok(())
+    })
+    .await
+}
+
+async fn wait_metric(daemon: &Daemon, name: &str, at_least: f64) -> Result<()> {
+    eventually(&format!("{name} reaches {at_least}"), || async {
+        let value = daemon.metric(name, &[]).await?;
+        ensure!(value >= at_least, "it is {value}");
+        Ok(())
+    })
+    .await
+}

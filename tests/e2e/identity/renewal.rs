@@ -1,0 +1,54 @@
+use super::*;
+use crate::join::*;
+
+#[tokio::test]
+async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced_by_a_rejoin() -> Result<()> {
+    let short_lived = Plane::new("hub").controller_flag("--cluster-signing-duration=20s").start();
+    let (hub_plane, plane) = tokio::try_join!(short_lived, shared::bare())?;
+    let (hub, proxy) = (Hub::on(&hub_plane, &[]).await?, Proxy::start().await?);
+    let member = Join::new(&hub, "east").install(&plane).await?;
+    let (url, own_cluster) = (proxy.url(), member.address());
+    member.agent.start_with(&[], &[("HTTPS_PROXY", &url)])?;
+    member.wait_joined(&hub).await?;
+    let first = stored_user(&member).await?;
+    let expiry = |cluster: &Value| cluster["status"]["agent"]["credentialExpiresAt"].as_str().map(str::to_owned);
+    let first_expiry = expiry(&hub.wait_for(&member.cluster_path(), |cluster| expiry(cluster).is_some()).await?);
+
+    // Works keep coming while the credential changes under the watch.
+    let mut sent = Vec::new();
+    while member.agent.metric("lanyard_credential_renewals_total", &[]).await? < 2.0 {
+        ensure!(sent.len() < 240, "no renewal");
+        sent.push(send_work(&hub, &member).await?);
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    for path in &sent {
+        member.wait_for(path, |_| true).await?;
+    }
+    ensure!(stored_user(&member).await?["client-key-data"] != first["client-key-data"], "the key was kept");
+    hub.wait_for(&member.cluster_path(), |cluster| expiry(cluster) > first_expiry).await?;
+    wait_metric(&member.agent, "lanyard_credential_expiry_timestamp_seconds", jiff::Timestamp::now().as_second() as f64).await?;
+    eventually("each connection to the hub came through the proxy", || async {
+        let proxied = proxy.targets().iter().filter(|target| **target != own_cluster).count();
+        ensure!(proxied > 0 && proxied == member.relay.connections(), "{proxied} of {}", member.relay.connections());
+        Ok(())
+    })
+    .await?;
+
+    // With no one to answer, renewal falls overdue, and then the certificate expires.
+    member.agent.start_with(&[CHECK_OFTEN], &[("HTTPS_PROXY", &url), ("NO_PROXY", "example.test,127.0.0.0/8")])?;
+    let proxied = proxy.targets().len();
+    wait_metric(&member.agent, "lanyard_credential_renewals_total", 1.0).await?;
+    hub.shim.kill();
+    wait_metric(&member.agent, "lanyard_credential_renewal_overdue", 1.0).await?;
+    hub.wait_condition(&member.cluster_path(), "RenewalOverdue", "True").await?;
+    ensure!(wait_reason(&member, "CredentialRejected").await?.message.contains("--rejoin"));
+    let unanswered = requests_for(&hub, "east").await?.iter().filter(|csr| csr["status"]["conditions"].is_null()).count();
+    assert_eq!(unanswered, 1);
+
+    hub.shim.restart().await?;
+    configure(&member, json!({"token": hub.token(&["--cluster-name=east", "--rejoin"]).await?})).await?;
+    assert_delivers(&hub, &member).await?;
+    hub.wait_for(&member.cluster_path(), |cluster| condition(cluster, "RenewalOverdue")["status"] != "True").await?;
+    assert_eq!(proxy.targets().len(), proxied, "NO_PROXY was ignored");
+    Ok(())
+}

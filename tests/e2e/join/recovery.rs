@@ -1,0 +1,104 @@
+//! Crashes in the middle of a join, and damage afterwards.
+
+use super::*;
+
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const SHIM: &str = "system:serviceaccount:lanyard-system:lanyard-hub-shim";
+/// The shim's writes in the order of a join. Withholding one stops it exactly there.
+const STEPS: [(&str, &str); 6] = [
+    ("patch", "jointokens"),
+    ("create", "enrollments"),
+    ("create", "clusters"),
+    ("create", "clusterroles"),
+    ("create", "namespaces"),
+    ("patch", "certificatesigningrequests/approval"),
+];
+
+fn without(rules: &Value, steps: &[(&str, &str)]) -> Value {
+    let mut rules = rules.clone();
+    for rule in rules.as_array_mut().into_iter().flatten() {
+        let resource = rule["resources"][0].clone();
+        if let Some(verbs) = rule["verbs"].as_array_mut() {
+            for verb in verbs.iter_mut().filter(|verb| steps.iter().any(|(v, r)| *verb == v && resource == *r)) {
+                *verb = json!("withheld");
+            }
+        }
+    }
+    json!({"rules": rules})
+}
+
+#[tokio::test]
+async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Result<()> {
+    let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    hub.wait_for("/api/v1/namespaces/kube-public/configmaps/lanyard-hub", |info| info["data"]["clientCertificateSigner"] == "ok").await?;
+    let token = hub.token(&["--cluster-name=east"]).await?;
+    hub.shim.kill();
+    let member = Join::new(&hub, "east").token(&token).start(&plane).await?;
+    wait_reason(&member, "Waiting").await?;
+
+    let role = format!("{RBAC}/clusterroles/lanyard-hub-shim");
+    let rules = hub.get(&role).await?["rules"].take();
+    for (at, (verb, resource)) in STEPS.into_iter().enumerate() {
+        hub.patch(&role, &without(&rules, &STEPS[at..])).await?;
+        member.agent.start()?;
+        hub.shim.start()?;
+        hub.shim.wait_log(&format!(r#"cannot {verb} resource \"{resource}\""#)).await?;
+        member.agent.kill();
+        hub.shim.kill();
+        let requests = requests_for(&hub, "east").await?;
+        ensure!(requests.iter().all(|csr| csr["status"]["conditions"].is_null()), "answered before {resource}");
+    }
+    hub.patch(&role, &without(&rules, &[])).await?;
+    hub.shim.restart().await?;
+    eventually("the dead agent's requests are signed", || async {
+        ensure!(requests_for(&hub, "east").await?.iter().all(|csr| csr["status"]["certificate"].is_string()));
+        Ok(())
+    })
+    .await?;
+    member.agent.start()?;
+    member.wait_joined(&hub).await?;
+    assert_eq!(uses(&hub, &token).await?, 1);
+
+    // Damage is repaired.
+    let agent = hub.session(stored_user(&member).await?).await?;
+    let namespace = "/api/v1/namespaces/karmada-es-east";
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/karmada-cluster/leases/east";
+    let (own_role, binding) = (format!("{RBAC}/clusterroles/lanyard:agent:east"), format!("{RBAC}/clusterrolebindings/lanyard:agent:east"));
+    let wider = json!({"metadata": {"labels": null}, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]});
+    hub.patch(&own_role, &wider).await?;
+    hub.wait_for(&own_role, |role| !role["rules"].to_string().contains("pods")).await?;
+    for path in [&binding, lease, namespace] {
+        let uid = hub.get(path).await?["metadata"]["uid"].take();
+        hub.delete(path).await?;
+        hub.wait_for(path, |object| object["metadata"]["uid"] != uid).await?;
+    }
+    eventually("it reads its Works", || agent.get("/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-east/works")).await?;
+    rights::assert_agent_rights(&hub, &agent, "east").await?;
+    member.wait_joined(&hub).await?;
+
+    // A restart writes nothing: the one repair that it is given shows that it has looked at everything.
+    hub.shim.kill();
+    hub.delete(&binding).await?;
+    let mark = hub.audit_mark();
+    hub.shim.restart().await?;
+    hub.wait_for(&binding, |_| true).await?;
+    consistently(Duration::from_secs(2), "nothing else is written", || async {
+        let writes = hub.writes(mark, SHIM)?;
+        ensure!(writes.iter().all(|write| write.resource == "clusterrolebindings") && writes.len() <= 1, "{writes:?}");
+        Ok(())
+    })
+    .await?;
+
+    // A stored identity needs no hub, and a standby is as ready as its leader.
+    member.relay.refuse();
+    member.agent.restart().await?;
+    wait_reason(&member, "HubUnreachable").await?;
+    member.agent.wait_ready().await?;
+    Daemon::new(&member, "lanyard-agent").await?.restart().await?;
+
+    // A revocation needs no shim.
+    hub.shim.kill();
+    hub.lanyard(&["revoke", "east"]).await?;
+    crate::identity::wait_cut_off(&agent, "east").await
+}
