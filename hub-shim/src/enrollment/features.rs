@@ -200,7 +200,12 @@ fn probe_request() -> Result<Csr, rcgen::Error> {
     let mut params = rcgen::CertificateParams::default();
     params.distinguished_name.push(rcgen::DnType::CommonName, "system:lanyard:signer-probe");
     let spec = CertificateSigningRequestSpec {
-        request: ByteString(params.serialize_request(&rcgen::KeyPair::generate()?)?.pem()?.into_bytes()),
+        request: ByteString(
+            params
+                .serialize_request(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?
+                .pem()?
+                .into_bytes(),
+        ),
         signer_name: request::signer(Mode::Certificate).to_owned(),
         usages: Some(request::USAGES.map(str::to_owned).to_vec()),
         expiration_seconds: Some(600),

@@ -55,11 +55,12 @@ impl Enroller {
         let Some(enrollment) = enrollment else { return renewed.map(|()| Next::Done) };
 
         // Only a join makes a Cluster: one that is missing at any other time was taken away on purpose.
-        if if joins.is_empty() {
+        let is_member = if joins.is_empty() {
             stays()
         } else {
             self.make_cluster(&name, &enrollment).await.context("make the Cluster")?
-        } {
+        };
+        if is_member {
             for wanted in self.lacking(&enrollment) {
                 self.kept.make(&wanted).await.with_context(|| format!("make {:?} {}", wanted.kind, wanted.key))?;
             }

@@ -39,7 +39,8 @@ async fn a_managed_hub_names_what_it_lacks_and_then_works_with_service_accounts(
     let first = hub.session(user.clone()).await?;
     rights::assert_agent_rights(&hub, &first, "east").await?;
     let jwt: Vec<_> = user["token"].as_str().context("no token")?.split('.').collect();
-    let claims: Value = serde_json::from_slice(&base64::Engine::decode(&base64::prelude::BASE64_URL_SAFE_NO_PAD, jwt[1])?)?;
+    let claims: Value =
+        serde_json::from_slice(&base64::Engine::decode(&base64::prelude::BASE64_URL_SAFE_NO_PAD, jwt[1])?)?;
     ensure!(claims["exp"].is_null(), "a member that is off for long would be locked out");
     let join_signature = token.split(['.', '~']).nth(3).context("no signature")?;
     assert_hidden(&hub, &member, &[jwt[2].to_owned(), join_signature.to_owned()]).await?;

@@ -26,7 +26,12 @@ async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced
     }
     ensure!(stored_user(&member).await?["client-key-data"] != first["client-key-data"], "the key was kept");
     hub.wait_for(&member.cluster_path(), |cluster| expiry(cluster) > first_expiry).await?;
-    wait_metric(&member.agent, "lanyard_credential_expiry_timestamp_seconds", jiff::Timestamp::now().as_second() as f64).await?;
+    wait_metric(
+        &member.agent,
+        "lanyard_credential_expiry_timestamp_seconds",
+        jiff::Timestamp::now().as_second() as f64,
+    )
+    .await?;
     eventually("each connection to the hub came through the proxy", || async {
         let proxied = proxy.targets().iter().filter(|target| **target != own_cluster).count();
         ensure!(proxied > 0 && proxied == member.relay.connections(), "{proxied} of {}", member.relay.connections());
@@ -42,7 +47,8 @@ async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced
     wait_metric(&member.agent, "lanyard_credential_renewal_overdue", 1.0).await?;
     hub.wait_condition(&member.cluster_path(), "RenewalOverdue", "True").await?;
     ensure!(wait_reason(&member, "CredentialRejected").await?.message.contains("--rejoin"));
-    let unanswered = requests_for(&hub, "east").await?.iter().filter(|csr| csr["status"]["conditions"].is_null()).count();
+    let unanswered =
+        requests_for(&hub, "east").await?.iter().filter(|csr| csr["status"]["conditions"].is_null()).count();
     assert_eq!(unanswered, 1);
 
     hub.shim.restart().await?;

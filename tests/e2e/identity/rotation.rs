@@ -4,7 +4,8 @@ use lanyard_tests::pki::Authority;
 
 fn is_signed_by(user: &Value, authority: &Authority) -> Result<bool> {
     let (own, ca) = (pem::parse(decode(&user["client-certificate-data"])?)?, pem::parse(authority.pem())?);
-    let (own, ca) = (x509_parser::parse_x509_certificate(own.contents())?.1, x509_parser::parse_x509_certificate(ca.contents())?.1);
+    let (own, ca) =
+        (x509_parser::parse_x509_certificate(own.contents())?.1, x509_parser::parse_x509_certificate(ca.contents())?.1);
     Ok(own.verify_signature(Some(ca.public_key())).is_ok())
 }
 

@@ -31,6 +31,11 @@ pub async fn uses(hub: &Hub, token: &str) -> Result<usize> {
     Ok(hub.get(&token_path(token)).await?["spec"]["usedBy"].as_array().map_or(0, Vec::len))
 }
 
+pub async fn holder(hub: &Hub, token: &str) -> Result<Session> {
+    let bearer = token.parse::<lanyard_api::token::Token>()?.bearer();
+    hub.session(json!({"token": secrecy::ExposeSecret::expose_secret(&bearer)})).await
+}
+
 /// Changes keys of the join Secret.
 pub async fn configure(member: &Member, values: Value) -> Result<()> {
     member.patch(JOIN_SECRET, &json!({"stringData": values})).await.map(drop)

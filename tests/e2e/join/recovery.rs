@@ -31,7 +31,10 @@ fn without(rules: &Value, steps: &[(&str, &str)]) -> Value {
 async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Result<()> {
     let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
-    hub.wait_for("/api/v1/namespaces/kube-public/configmaps/lanyard-hub", |info| info["data"]["clientCertificateSigner"] == "ok").await?;
+    hub.wait_for("/api/v1/namespaces/kube-public/configmaps/lanyard-hub", |info| {
+        info["data"]["clientCertificateSigner"] == "ok"
+    })
+    .await?;
     let token = hub.token(&["--cluster-name=east"]).await?;
     hub.shim.kill();
     let member = Join::new(&hub, "east").token(&token).start(&plane).await?;
@@ -64,8 +67,10 @@ async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Resul
     let agent = hub.session(stored_user(&member).await?).await?;
     let namespace = "/api/v1/namespaces/karmada-es-east";
     let lease = "/apis/coordination.k8s.io/v1/namespaces/karmada-cluster/leases/east";
-    let (own_role, binding) = (format!("{RBAC}/clusterroles/lanyard:agent:east"), format!("{RBAC}/clusterrolebindings/lanyard:agent:east"));
-    let wider = json!({"metadata": {"labels": null}, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]});
+    let (own_role, binding) =
+        (format!("{RBAC}/clusterroles/lanyard:agent:east"), format!("{RBAC}/clusterrolebindings/lanyard:agent:east"));
+    let wider =
+        json!({"metadata": {"labels": null}, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]});
     hub.patch(&own_role, &wider).await?;
     hub.wait_for(&own_role, |role| !role["rules"].to_string().contains("pods")).await?;
     for path in [&binding, lease, namespace] {
@@ -73,7 +78,8 @@ async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Resul
         hub.delete(path).await?;
         hub.wait_for(path, |object| object["metadata"]["uid"] != uid).await?;
     }
-    eventually("it reads its Works", || agent.get("/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-east/works")).await?;
+    eventually("it reads its Works", || agent.get("/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-east/works"))
+        .await?;
     rights::assert_agent_rights(&hub, &agent, "east").await?;
     member.wait_joined(&hub).await?;
 

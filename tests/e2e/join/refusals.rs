@@ -57,7 +57,9 @@ async fn each_mistake_is_named_changes_nothing_and_is_cured_by_correcting_the_se
     configure(&member, json!({"token": spent})).await?;
     refused(&member, "TokenSpent", "is spent").await?;
     ensure!(requests_for(&hub, &name).await?.len() <= 3, "one CSR for each token that reached the hub");
-    ensure!(hub.get_opt(&enrollment_path(&name)).await?.is_none() && hub.get_opt(&member.cluster_path()).await?.is_none());
+    ensure!(
+        hub.get_opt(&enrollment_path(&name)).await?.is_none() && hub.get_opt(&member.cluster_path()).await?.is_none()
+    );
 
     // The name of a cluster that has joined.
     let before = hub.get(&enrollment_path(&taken)).await?;
@@ -73,7 +75,11 @@ async fn each_mistake_is_named_changes_nothing_and_is_cured_by_correcting_the_se
     // The right token as an editor saves it, and a CA in place of the pin, reach an agent that is running.
     member.agent.start_with(&[], &trace)?;
     refused(&member, "WrongName", "is for the cluster").await?;
-    configure(&member, json!({"token": format!("\u{feff}{token}\r\n"), "caCertHash": "", "caBundle": hub.ca_bundle()?})).await?;
+    configure(
+        &member,
+        json!({"token": format!("\u{feff}{token}\r\n"), "caCertHash": "", "caBundle": hub.ca_bundle()?}),
+    )
+    .await?;
     member.wait_joined(&hub).await?;
     let credential = stored_user(&member).await?;
 

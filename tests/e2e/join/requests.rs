@@ -2,7 +2,7 @@
 
 use super::*;
 use lanyard_api::identity::{AGENT_GROUP, AgentId};
-use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PublicKeyData};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData};
 
 struct Draft {
     params: CertificateParams,
@@ -13,7 +13,7 @@ struct Draft {
 impl Draft {
     /// What an agent would send to join as `name`.
     fn join(name: &str) -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let user = format!("system:lanyard:agent:{name}:{}", AgentId::of_key(&key.subject_public_key_info()));
         let mut params = CertificateParams::default();
         params.distinguished_name = DistinguishedName::new();
@@ -52,15 +52,17 @@ impl Draft {
 async fn only_a_request_for_exactly_an_agents_identity_is_approved() -> Result<()> {
     let hub = shared::hub().await?;
     let (name, token) = (unique("exact"), hub.token(&[]).await?);
-    let holder = hub.session(json!({"token": token})).await?;
+    let holder = holder(&hub, &token).await?;
     let draft = || Draft::join(&name);
     let foreign = draft()?.send(&hub).await?;
 
     let (mut with_name, mut for_serving, mut other_key) = (draft()?, draft()?, draft()?);
     with_name.params.subject_alt_names.push(rcgen::SanType::DnsName("example.test".try_into()?));
     for_serving.usages.push("server auth");
-    other_key.key = KeyPair::generate()?;
+    other_key.key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+    let other_curve = Draft { key: KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?, ..draft()? };
     for (request, expected) in [
+        (other_curve, "Denied WrongKey"),
         (draft()?.with(DnType::CommonName, "alice"), "Denied WrongSubject"),
         (draft()?.with(DnType::OrganizationalUnitName, "more"), "Denied WrongSubject"),
         (Draft::join("Not_A_Name")?, "Denied WrongSubject"),
@@ -83,7 +85,8 @@ async fn a_renewal_keeps_the_name_and_gains_no_group() -> Result<()> {
     let hub = shared::hub().await?;
     let (prod, token) = (unique("prod"), hub.token(&["--uses", "2"]).await?);
     let sibling = format!("{prod}-2");
-    let (agent, _) = tokio::try_join!(simulate(&hub, &token, &prod, &prod), simulate(&hub, &token, &sibling, &sibling))?;
+    let (agent, _) =
+        tokio::try_join!(simulate(&hub, &token, &prod, &prod), simulate(&hub, &token, &sibling, &sibling))?;
     let agent = agent?;
     let renewal_as = async |name: &str| {
         let id = hub.get(&enrollment_path(name)).await?["spec"]["id"].take();

@@ -25,7 +25,8 @@ async fn assert_rights(hub: &Hub, user: &Session, table: &[(&str, &str, &str)]) 
     let places = table.iter().map(|(place, ..)| *place).filter(|place| !place.is_empty());
     for namespace in places.chain(["default", "kube-system", NAMESPACE]).collect::<BTreeSet<_>>() {
         let rows = table.iter().filter(|(place, ..)| place.is_empty() || *place == namespace);
-        let expected: BTreeSet<_> = rows.flat_map(|(_, verbs, what)| verbs.split(' ').map(move |verb| format!("{verb} {what}"))).collect();
+        let expected: BTreeSet<_> =
+            rows.flat_map(|(_, verbs, what)| verbs.split(' ').map(move |verb| format!("{verb} {what}"))).collect();
         assert_eq!(&listed(user, namespace).await? - &listed(&anyone, namespace).await?, expected, "in {namespace}");
     }
     Ok(())
@@ -54,9 +55,7 @@ pub async fn assert_agent_rights(hub: &Hub, agent: &Session, name: &str) -> Resu
 }
 
 pub async fn assert_token_rights(hub: &Hub, token: &str) -> Result<()> {
-    let bearer = token.parse::<lanyard_api::token::Token>()?.bearer();
-    let holder = hub.session(json!({"token": secrecy::ExposeSecret::expose_secret(&bearer)})).await?;
-    assert_rights(hub, &holder, &[("", "create get", "certificatesigningrequests")]).await
+    assert_rights(hub, &holder(hub, token).await?, &[("", "create get", "certificatesigningrequests")]).await
 }
 
 #[tokio::test]
@@ -68,7 +67,8 @@ async fn agents_tokens_and_the_shim_have_only_their_rights() -> Result<()> {
         assert_agent_rights(&hub, &agent, &member.name).await?;
         let (cluster, namespace) = (other.cluster_path(), other.hub_namespace());
         let works = format!("/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works");
-        let permissions = format!("/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/{namespace}/clusterpermissions");
+        let permissions =
+            format!("/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/{namespace}/clusterpermissions");
         let lease = format!("/apis/coordination.k8s.io/v1/namespaces/karmada-cluster/leases/{}", other.name);
         let objects = [
             format!("{works}/any"),
@@ -81,7 +81,8 @@ async fn agents_tokens_and_the_shim_have_only_their_rights() -> Result<()> {
             cluster,
             lease,
         ];
-        let collections = [works, permissions, format!("/api/v1/namespaces/{namespace}/events"), "/api/v1/secrets".into()];
+        let collections =
+            [works, permissions, format!("/api/v1/namespaces/{namespace}/events"), "/api/v1/secrets".into()];
         let calls = objects.iter().flat_map(|path| ["GET", "PUT", "PATCH", "DELETE"].map(|method| (method, path)));
         for (method, path) in calls.chain(collections.iter().flat_map(|path| [("GET", path), ("POST", path)])) {
             assert_eq!(agent.call(method, path, None).await?.0, 403, "{method} {path}");

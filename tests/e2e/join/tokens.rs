@@ -38,14 +38,26 @@ async fn tokens_are_listed_deleted_and_checked() -> Result<()> {
     let command = hub.token(&["--cluster-name", &name, "--label=env=prod", "--print-register-command"]).await?;
     let token = command.split(' ').nth(4).context("no token")?;
     let (address, pin) = (hub.address(), hub.authority().hash());
-    assert_eq!(command, format!("lanyard register {address} --token {token} --discovery-token-ca-cert-hash {pin} --cluster-name {name}"));
+    assert_eq!(
+        command,
+        format!(
+            "lanyard register {address} --token {token} --discovery-token-ca-cert-hash {pin} --cluster-name {name}"
+        )
+    );
 
     let table = hub.lanyard(&["token", "list", "-o", "wide"]).await?;
     let row = table.lines().find(|row| row.starts_with(id_of(token))).context("not listed")?;
-    ensure!([&name, "0/1", "Valid", "env=prod"].iter().all(|cell| row.contains(cell)) && !table.contains(token), "{table}");
+    ensure!(
+        [&name, "0/1", "Valid", "env=prod"].iter().all(|cell| row.contains(cell)) && !table.contains(token),
+        "{table}"
+    );
 
     hub.lanyard(&["token", "delete", token]).await?;
-    ensure!(hub.get_opt(&format!("/api/v1/namespaces/kube-system/secrets/bootstrap-token-{}", id_of(token))).await?.is_none());
+    ensure!(
+        hub.get_opt(&format!("/api/v1/namespaces/kube-system/secrets/bootstrap-token-{}", id_of(token)))
+            .await?
+            .is_none()
+    );
     // The API server remembers a token that it has accepted for some seconds.
     let reason = refusal(&hub, token, &name, &name).await?;
     ensure!(matches!(reason.as_str(), "TokenUnknown" | "TokenRejected"), "{reason}");

@@ -70,9 +70,7 @@ impl Keeper<'_> {
                 self.pace.start_over();
                 self.pace.wake_by(Instant::now());
             }
-            Err(failure)
-                if self.renewal.attempt.is_some() && failure.leaves_request_open() =>
-            {
+            Err(failure) if self.renewal.attempt.is_some() && failure.leaves_request_open() => {
                 self.pace.try_again(&failure);
                 self.renewal.failure = (!failure.is_passing()).then_some(failure);
             }
