@@ -93,6 +93,15 @@ async fn pod_settings_reach_every_deployment() -> Result<()> {
 #[tokio::test]
 async fn alerts_name_metrics_that_the_daemons_export() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
+    // A revocation that the member cannot confirm, as that series exists only while there is one.
+    let name = unique("alert");
+    let grant =
+        ["grant", "--name", &name, "--user", &name, "--role=view", "--cluster", &member.name, "--all-namespaces"];
+    hub.lanyard(&grant).await?;
+    member.relay.refuse();
+    let selector = format!("--field-selector=metadata.name={name}");
+    hub.kubectl(&["delete", "multiclusterroleassignments", "--all-namespaces", &selector, "--wait=false"]).await?;
+
     for (chart, valid, daemon) in [("lanyard-hub", &[][..], &hub.shim), ("lanyard-agent", &AGENT, &member.agent)] {
         let objects =
             render(chart, &[valid, &["monitoring.serviceMonitor=true,monitoring.alerts=true"]].concat()).await?;
@@ -105,8 +114,11 @@ async fn alerts_name_metrics_that_the_daemons_export() -> Result<()> {
         for rule in find(&objects, "PrometheusRule")?["spec"]["groups"][0]["rules"].as_array().unwrap() {
             let mut words = rule["expr"].as_str().unwrap().split(['(', ')']);
             let metric = words.find(|word| word.starts_with("lanyard_")).unwrap();
+            let by_cluster = rule["expr"].to_string().contains("by (cluster)");
+            let series =
+                if by_cluster { format!("\n{metric}{{cluster=\"{}\"", member.name) } else { format!("\n{metric} ") };
             eventually(&format!("{metric} is exported"), || async {
-                ensure!(daemon.metrics().await?.contains(&format!("# TYPE {metric} gauge")), "it is not");
+                ensure!(daemon.metrics().await?.contains(&series), "it is not");
                 Ok(())
             })
             .await?;

@@ -23,6 +23,15 @@ pub async fn run(hub: &Cluster, member: &Cluster, pod: &str) -> Result<()> {
         step(&format!("cp over {protocol}"), copy(&kubectl, pod)).await?;
         step(&format!("port-forward over {protocol}"), forward(&kubectl, pod)).await?;
     }
+    if std::env::args().any(|arg| arg == "--slow") {
+        step("an exec survives ten idle minutes", async {
+            let exec = admin.kubectl(&["exec", pod, "--", "sh", "-c", "sleep 610; echo awake"]);
+            let output = exec.timeout(Duration::from_secs(700)).await?;
+            ensure!(output == "awake\n", "{output}");
+            Ok(())
+        })
+        .await?;
+    }
     step("a viewer reads logs, and the member refuses her an exec", async {
         hub.kubectl(&["create", "clusterrolebinding", "alice", "--clusterrole=lanyard-cluster-proxy", "--user=alice"])
             .await?;

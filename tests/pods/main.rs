@@ -1,6 +1,7 @@
 //! `cargo test-pods`: the Dockerfile's image and both charts as real pods, on a hub and a member with a node each.
 //!
 //! Needs root, cgroup v1 and the Debian packages that `.ci/run` installs. Everything runs in namespaces of its own.
+//! `cargo test-pods -- --slow` also holds an exec idle for ten minutes.
 
 mod cluster;
 mod gateway;
@@ -28,6 +29,7 @@ async fn seal() -> Result<()> {
     let scratch = process::folder("pods")?;
     let mut seal = Command::new("bash");
     seal.arg(repo("tests/pods/seal.sh")).arg(&scratch).arg(std::env::current_exe()?).arg("--sealed");
+    seal.args(std::env::args().skip(1));
     let status = seal.env("TMPDIR", &scratch).env("LANYARD_TEST_PROGRAMS", tools::programs().await?).status()?;
     ensure!(status.success(), "the pod tests failed");
     Ok(())
