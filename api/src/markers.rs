@@ -7,6 +7,8 @@ pub const KARMADA_WORK_FINALIZER: &str = "karmada.io/execution-controller";
 
 /// On every object that the agent applies, with the value `work` or `grant`. A watch filter, never proof of ownership.
 pub const MANAGED_LABEL: &str = "lanyard.dev/managed";
+/// On the same objects: a hash of the name that the agent made it under, so that a copy does not pass for the original.
+pub const MADE_AS_ANNOTATION: &str = "lanyard.dev/made-as";
 /// Karmada's controllers set this to `true` in the manifests that they write.
 pub const KARMADA_MANAGED_LABEL: &str = "karmada.io/managed";
 /// On the Secrets that make up an agent's ledger.

@@ -98,6 +98,11 @@ impl<V> Mirror<V> {
         self.items.lock().live.iter().map(|(key, (_, value))| (key.clone(), value.clone())).collect()
     }
 
+    /// Holds the mirror's lock while it looks, so `test` must be quick and must not use the mirror.
+    pub fn any(&self, mut test: impl FnMut(&ObjectKey, &V) -> bool) -> bool {
+        self.items.lock().live.iter().any(|(key, (_, value))| test(key, value))
+    }
+
     pub fn in_namespace(&self, namespace: &str) -> Vec<(ObjectKey, Arc<V>)> {
         let items = self.items.lock();
         let within =

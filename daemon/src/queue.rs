@@ -71,10 +71,19 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
         F: Future<Output = anyhow::Result<Next>>,
     {
         let mut tasks = FuturesUnordered::new();
-        let mut timers = DelayQueue::<K>::new();
+        let mut timers = DelayQueue::<(K, bool)>::new();
         let mut timer_of = HashMap::<K, delay_queue::Key>::new();
         let mut failing = HashMap::<K, (Backoff, String)>::new();
+        // Retries get only a share of the workers, so that keys which fail slowly cannot crowd out the rest.
+        let (mut to_retry, mut retrying) = (VecDeque::<K>::new(), HashSet::<K>::new());
         loop {
+            while retrying.len() < (concurrency / 8).max(4)
+                && let Some(key) = to_retry.pop_front()
+            {
+                if failing.contains_key(&key) && !timer_of.contains_key(&key) && retrying.insert(key.clone()) {
+                    self.add(key);
+                }
+            }
             while tasks.len() < concurrency
                 && let Some(key) = self.take()
             {
@@ -87,12 +96,15 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
             tokio::select! {
                 () = self.0.added.notified() => {}
                 Some(due) = timers.next() => {
-                    timer_of.remove(due.get_ref());
-                    self.add(due.into_inner());
+                    let (key, is_retry) = due.into_inner();
+                    timer_of.remove(&key);
+                    if is_retry { to_retry.push_back(key) } else { self.add(key) }
                 }
                 Some((key, result)) = tasks.next() => {
+                    retrying.remove(&key);
+                    let is_retry = matches!(result, Ok(Next::Retry) | Err(_));
                     if let Some(delay) = self.delay(what, &key, result, &mut failing) {
-                        timer_of.insert(key.clone(), timers.insert(key.clone(), delay));
+                        timer_of.insert(key.clone(), timers.insert((key.clone(), is_retry), delay));
                     }
                     self.finish(key);
                 }
@@ -150,6 +162,32 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn retries_that_hang_leave_room_for_other_keys() {
+        let queue = Queue::new(Duration::from_secs(1));
+        let (tried, hanging, served) = (Mutex::new(HashSet::new()), Mutex::new(0), Notify::new());
+        (1..=40).for_each(|key| queue.add(key));
+        let run = queue.run("test", 8, async |key| {
+            if key == 0 {
+                served.notify_one();
+            } else if !tried.lock().insert(key) {
+                *hanging.lock() += 1;
+                std::future::pending::<()>().await;
+            }
+            Ok(Next::Retry)
+        });
+        let newcomer = async {
+            // Longer than any first backoff, so that every retry is due.
+            tokio::time::sleep(Duration::from_millis(400)).await;
+            queue.add(0);
+            served.notified().await;
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(Duration::from_secs(30), run) => panic!("the newcomer was never served"),
+            () = newcomer => assert!(*hanging.lock() <= 4),
+        }
+    }
 
     #[tokio::test]
     async fn a_key_runs_alone_and_again_if_added_meanwhile_or_failed() {

@@ -1,8 +1,13 @@
 //! Making one object what its owner wants.
 
-use super::{Applied, ApplyError, Engine, FailSafe, Live, Rules, Seen, Wanted, calls::Target, object::text};
+use super::{
+    Applied, ApplyError, Engine, FailSafe, Live, Rules, Seen, Wanted,
+    calls::Target,
+    object::{self, text},
+};
 use crate::ledger::Digest;
 use kube::Resource;
+use lanyard_api::markers::MANAGED_LABEL;
 use lanyard_daemon::{errors::code, metrics};
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
@@ -66,8 +71,11 @@ impl<R: Rules> Engine<R> {
         let record = self.claims.ledger.get(wanted.key).ok_or(ApplyError::Raced)?;
         let last = record.applied.as_ref();
         let same_wish = last.filter(|last| last.manifest == wanted.digest);
+        let mut likely_absent = is_new;
         if let Some(last) = same_wish {
-            if let Some(seen) = self.seen(&wanted.kind, &wanted.id).await
+            let seen = self.seen(&wanted.kind, &wanted.id).await;
+            likely_absent = seen.is_none() && self.is_watched(&wanted.kind);
+            if let Some(seen) = seen
                 && (&seen.uid, seen.fingerprint, seen.terminating) == (&last.uid, last.fingerprint, false)
             {
                 return Ok((Change::None, seen));
@@ -80,10 +88,10 @@ impl<R: Rules> Engine<R> {
         }
 
         let _turn = self.writing.acquire().await;
-        let (wrote, live) = self.write(wanted, last, is_new).await.inspect_err(|error| {
-            if matches!(error, ApplyError::Api(error) if code(error) == Some(404)) {
-                self.kinds.forget(&wanted.kind);
-            }
+        let (wrote, live) = self.write(wanted, last, likely_absent).await.inspect_err(|error| match error {
+            ApplyError::Api(error) if code(error) == Some(404) => self.kinds.forget(&wanted.kind),
+            ApplyError::Foreign(_) => self.claims.set_gone(wanted.key),
+            _ => {}
         })?;
         let seen = self.note(&wanted.kind, &live);
         let replicas = wanted.manifest.pointer("/spec/replicas").and_then(Value::as_i64);
@@ -103,7 +111,12 @@ impl<R: Rules> Engine<R> {
     }
 
     /// Returns whether the member changed, and the object as it is now.
-    async fn write(&self, wanted: &Wanted, last: Option<&Applied>, is_new: bool) -> Result<(bool, Live), ApplyError> {
+    async fn write(
+        &self,
+        wanted: &Wanted,
+        last: Option<&Applied>,
+        likely_absent: bool,
+    ) -> Result<(bool, Live), ApplyError> {
         let target = self.target(&wanted.kind, &wanted.id);
         let manifest_for = |live: Option<&Live>| {
             let mut manifest = Self::marked(wanted);
@@ -114,8 +127,8 @@ impl<R: Rules> Engine<R> {
             self.claims.ledger.save(wanted.key).await.map_err(ApplyError::Ledger)?;
             Ok::<_, ApplyError>(target.create(manifest_for(None)).await?.map(|live| (true, live)))
         };
-        // Most new objects are not there yet, so asking first would only cost a call.
-        if is_new && let Some(created) = create().await? {
+        // Asking first would most often only cost a call.
+        if likely_absent && let Some(created) = create().await? {
             return Ok(created);
         }
         let Some(mut live) = target.get().await? else { return create().await?.ok_or(ApplyError::Raced) };
@@ -138,6 +151,13 @@ impl<R: Rules> Engine<R> {
                 FailSafe::Go => self.remove(&target, live.uid()).await.map_err(ApplyError::NotRevoked)?,
             }
             return create().await?.ok_or(ApplyError::Raced);
+        }
+        let as_left = |last: &Applied| {
+            (last.uid.as_str(), last.manifest, last.fingerprint)
+                == (live.uid(), wanted.digest, self.rules.fingerprint(&live))
+        };
+        if last.is_some_and(as_left) && object::marker(&live.json, "labels", MANAGED_LABEL) == Some(R::LABEL) {
+            return Ok((false, live));
         }
         let version = live.meta().resource_version.clone();
         if inherited {
@@ -164,8 +184,8 @@ async fn adopt_fields(target: &Target<'_>, live: Live) -> Result<Live, ApplyErro
     let mut adopted = entries.remove(position);
     // An earlier entry of ours must give way, as a manager has only one; the apply that follows claims its fields again.
     entries.retain(|entry| text(entry, "/manager") != target.manager);
-    super::object::set(&mut adopted, &["manager"], target.manager);
-    super::object::set(&mut adopted, &["operation"], "Apply");
+    object::set(&mut adopted, &["manager"], target.manager);
+    object::set(&mut adopted, &["operation"], "Apply");
     entries.push(adopted);
     let patch = json!({"metadata": {"resourceVersion": live.meta().resource_version, "managedFields": entries}});
     target.merge(patch, live.uid()).await?.ok_or(ApplyError::Raced)

@@ -27,7 +27,7 @@ use crate::{
 use calls::Target;
 use kinds::Kinds;
 use kube::Client;
-use lanyard_api::markers::MANAGED_LABEL;
+use lanyard_api::markers::{MADE_AS_ANNOTATION, MANAGED_LABEL};
 use lanyard_daemon::Queue;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -38,10 +38,8 @@ use std::{
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 use watches::Watches;
 
-/// Holds the key of the object that it was written for, so a copy under another name does not pass for ours.
-const MADE_AS_ANNOTATION: &str = "lanyard.dev/made-as";
 /// Objects being written at once. Removals have their own allowance, so they never wait behind creations.
-const CALLS_AT_ONCE: usize = 48;
+const CALLS_AT_ONCE: usize = 64;
 
 /// What to do when it is not clear that an object is right.
 #[derive(Clone, Copy, PartialEq, Eq)]

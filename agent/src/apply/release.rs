@@ -1,8 +1,11 @@
 //! Letting go of one object.
 
-use super::{ApplyError, Engine, FailSafe, Kind, Live, MADE_AS_ANNOTATION, Record, Rules, calls::Target, object};
+use super::{ApplyError, Engine, FailSafe, Kind, Live, Record, Rules, calls::Target, object};
 use crate::ledger::{Digest, Entry};
-use lanyard_api::{cluster::OrphanReason, markers::MANAGED_LABEL};
+use lanyard_api::{
+    cluster::OrphanReason,
+    markers::{MADE_AS_ANNOTATION, MANAGED_LABEL},
+};
 use lanyard_daemon::errors::code;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -24,23 +27,15 @@ impl<R: Rules> Engine<R> {
     pub async fn release(&self, owner: &str, key: Digest, disposal: Disposal) -> Result<(), ApplyError> {
         let _lock = self.lock(key).await;
         let Some(record) = self.claims.ledger.get(key) else { return Ok(()) };
-        let still_wanted = match R::FAIL_SAFE {
-            FailSafe::Stay => record.others(owner).next().is_some(),
-            // An owner that wants something else under this name is no reason to keep this access.
-            FailSafe::Go => record.other_holder(owner).is_some(),
-        };
         let mut orphan = None;
-        if !still_wanted {
+        if !self.is_wanted_by_another(owner, key) {
             let _turn = self.removing.acquire().await;
             match disposal {
                 Disposal::Orphan(reason) if record.applied.is_some() || self.find(&record).await?.is_some() => {
                     orphan = Some(reason);
                 }
                 Disposal::Orphan(_) => {}
-                Disposal::Delete => {
-                    self.delete(&record).await?;
-                    self.claims.set_gone(key);
-                }
+                Disposal::Delete => self.delete(owner, &record).await?,
                 Disposal::Unmanage { labels, annotations } => self.unmanage(&record, labels, annotations).await?,
             }
         }
@@ -60,12 +55,13 @@ impl<R: Rules> Engine<R> {
         {
             return Ok(());
         }
-        let found = self.find(&record).await?;
-        if found.is_none_or(|(_, live)| {
-            object::marker(&live.json, "labels", MANAGED_LABEL).is_none() && !self.rules.inherits(&live)
-        }) {
-            self.claims.set_gone(key);
+        if let Some((_, live)) = self.find(&record).await? {
+            if object::marker(&live.json, "labels", MANAGED_LABEL).is_some() || self.rules.inherits(&live) {
+                return Ok(());
+            }
+            self.unmanage(&record, &[], &[]).await?;
         }
+        self.claims.set_gone(key);
         Ok(())
     }
 
@@ -79,11 +75,24 @@ impl<R: Rules> Engine<R> {
         Ok(())
     }
 
-    async fn delete(&self, record: &Record) -> Result<(), ApplyError> {
+    fn is_wanted_by_another(&self, owner: &str, key: Digest) -> bool {
+        self.claims.ledger.get(key).is_some_and(|record| match R::FAIL_SAFE {
+            FailSafe::Stay => record.others(owner).next().is_some(),
+            // An owner that wants something else under this name is no reason to keep this access.
+            FailSafe::Go => record.other_holder(owner).is_some(),
+        })
+    }
+
+    async fn delete(&self, owner: &str, record: &Record) -> Result<(), ApplyError> {
         if let Some((kind, live)) = self.find(record).await? {
+            // A claim may have come during the read.
+            if self.is_wanted_by_another(owner, record.key()) {
+                return Ok(());
+            }
             self.remove(&self.target(&kind, &record.id), live.uid()).await?;
             tracing::debug!(object = ?record.id.to_string(), "deleted");
         }
+        self.claims.set_gone(record.key());
         Ok(())
     }
 

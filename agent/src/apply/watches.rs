@@ -1,6 +1,6 @@
 //! One filtered watch for each kind in use, keeping of each object only what shows drift and health.
 
-use super::{Engine, Kind, Live, ObjectId, Rules};
+use super::{ApplyError, Engine, Kind, Live, ObjectId, Rules, Wanted};
 use crate::ledger::Digest;
 use futures::{
     StreamExt,
@@ -65,6 +65,25 @@ impl<R: Rules> Engine<R> {
             let _ = watch.state().wait_for(|state| state.lists > 0 || state.error.is_some()).await;
         }
         watch.get(&key).filter(|_| watch.state().borrow().error.is_none())
+    }
+
+    pub(super) fn is_watched(&self, kind: &Arc<Kind>) -> bool {
+        self.watches.of(kind).state().borrow().error.is_none()
+    }
+
+    /// The object as the watch has it, if it is the one in the ledger.
+    pub async fn seen_as_ours(&self, wanted: &Wanted) -> Option<Arc<Seen<R::Detail>>> {
+        let uid = self.claims.ledger.get(wanted.key)?.applied.as_ref()?.uid.clone();
+        self.seen(&wanted.kind, &wanted.id).await.filter(|seen| seen.uid == uid)
+    }
+
+    /// The object by a live read, if it is ours or inherited. No watch tells of its changes.
+    pub async fn read(&self, wanted: &Wanted) -> Result<Option<Seen<R::Detail>>, ApplyError> {
+        let record = self.claims.ledger.get(wanted.key);
+        let applied = record.as_ref().and_then(|record| record.applied.as_ref());
+        let live = self.target(&wanted.kind, &wanted.id).get().await?;
+        let live = live.filter(|live| self.is_ours(wanted.key, applied, live) || self.rules.inherits(live));
+        Ok(live.map(|live| self.summarize(&wanted.kind, &live)))
     }
 
     /// Takes note of what a call returned, ahead of the watch.

@@ -38,6 +38,8 @@ pub enum InvalidManifest {
     Lacks(&'static str),
     #[error("its {0} is not a map")]
     NotAMap(&'static str),
+    #[error("the value of its key {0:?} is not a string: put it in quotes")]
+    NotAString(String),
 }
 
 impl Manifest {
@@ -70,7 +72,9 @@ impl Manifest {
             take(&mut json, "/metadata", key);
         }
         match (gvk.group.as_str(), gvk.kind.as_str()) {
-            ("", "Secret") => fold_string_data(&mut json),
+            ("", "Secret") => fold_string_data(&mut json)?,
+            // The member would delete the finished Job, and the repair would run it again, for ever.
+            ("batch", "Job") => drop(take(&mut json, "/spec", "ttlSecondsAfterFinished")),
             // The member's controller writes these rules.
             (RBAC_GROUP, "ClusterRole") if json.get("aggregationRule").is_some_and(Value::is_object) => {
                 take(&mut json, "", "rules");
@@ -94,14 +98,23 @@ pub fn holds_data(id: &ObjectId, manifest: &Value) -> bool {
 }
 
 /// `stringData` is never stored, so applying it would own no field: drift would go unseen and dropped keys would stay.
-fn fold_string_data(secret: &mut Value) {
-    let Some(Value::Object(strings)) = secret.get("stringData") else { return };
-    let encode = |(key, value): (&String, &Value)| Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?)));
-    // Anything but strings is left for the API server to refuse.
-    let Some(encoded) = strings.iter().map(encode).collect::<Option<Vec<_>>>() else { return };
-    take(secret, "", "stringData");
-    for (key, value) in encoded {
-        set(secret, &["data", &key], value);
+fn fold_string_data(secret: &mut Value) -> Result<(), InvalidManifest> {
+    for map in ["data", "stringData"] {
+        // The API server's refusal would quote the value, and end up in status.
+        let mut entries = secret.get(map).and_then(Value::as_object).into_iter().flatten();
+        if let Some((key, _)) = entries.find(|(_, value)| !value.is_string() && !value.is_null()) {
+            return Err(InvalidManifest::NotAString(key.clone()));
+        }
+    }
+    match take(secret, "", "stringData") {
+        Some(Value::Object(strings)) => {
+            for (key, value) in strings {
+                set(secret, &["data", &key], BASE64_STANDARD.encode(value.as_str().unwrap_or_default()));
+            }
+            Ok(())
+        }
+        None | Some(Value::Null) => Ok(()),
+        Some(_) => Err(InvalidManifest::NotAMap("stringData")),
     }
 }
 
@@ -121,6 +134,15 @@ mod tests {
         assert_eq!(parse("a/v1/secrets", json!("n"), "x"), Some(InvalidManifest::Lacks("apiVersion")));
         assert_eq!(parse("v1", json!("n"), "x/status"), Some(InvalidManifest::Lacks("metadata.name")));
         assert_eq!(parse("v1", json!(2024), "x"), Some(InvalidManifest::Lacks("metadata.namespace")));
+    }
+
+    #[test]
+    fn a_secret_value_is_never_quoted_and_a_job_never_expires() {
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"pin": 1234}});
+        assert_eq!(Manifest::parse(secret).err(), Some(InvalidManifest::NotAString("pin".into())));
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"ttlSecondsAfterFinished": 1}});
+        assert_eq!(Manifest::parse(job).unwrap().json["spec"], json!({}));
     }
 
     #[test]

@@ -6,6 +6,7 @@ mod manifest;
 mod object;
 mod prune;
 mod reconcile;
+mod removal;
 mod rules;
 mod status;
 
@@ -21,9 +22,11 @@ use kube::{Api, runtime::watcher};
 use lanyard_api::cluster::{Orphan, Orphans};
 use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, metrics};
 use object::{Pulled, WireWork};
+use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use rules::Workloads;
 use std::{
+    collections::HashSet,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -43,6 +46,8 @@ struct Works<H: WorkHub> {
     api: Api<WireWork>,
     works: Mirror<Pulled>,
     queue: Queue<String>,
+    /// The Works whose status is being written, so that the echo of that write does not cut a backoff short.
+    reporting: Mutex<HashSet<String>>,
     engine: Engine<Workloads<H>>,
 }
 
@@ -50,12 +55,18 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
     let queue = Queue::new(RETRY_CAP);
     let engine = Engine::open(&context, Workloads(hub), queue.clone()).await;
     let api = Api::namespaced(context.hub.client(), &context.cluster().namespace());
-    let this = Works { context, api, works: Mirror::default(), queue: queue.clone(), engine };
+    let this =
+        Works { context, api, works: Mirror::default(), queue: queue.clone(), reporting: Mutex::default(), engine };
     queue.add(Claims::NOBODY.to_owned());
 
     let pull = async {
         this.context.hub.ready().await;
-        let changed = |key: &ObjectKey, _: Option<&Pulled>, _: Option<&Pulled>| queue.add(key.name.clone());
+        let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
+            let is_same = old.zip(new).is_some_and(|(old, new)| old.asks_the_same_as(new));
+            if !(is_same && this.reporting.lock().contains(&key.name)) {
+                queue.add(key.name.clone());
+            }
+        };
         this.works.follow(this.api.clone(), watcher::Config::default().page_size(PAGE), |wire| wire.work, changed).await
     };
     let find_missing = async {

@@ -1,6 +1,9 @@
 //! A Work as the agent keeps it: spec and status stay text until they are needed, so a bad one affects only itself.
 
-use crate::apply::Owner;
+use crate::{
+    apply::{ObjectId, Owner, object::text},
+    ledger::Digest,
+};
 use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Resource, api::ObjectMeta};
 use lanyard_api::{
@@ -9,7 +12,7 @@ use lanyard_api::{
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::OnceLock};
 
 /// What the watch decodes.
 #[derive(Clone, Deserialize)]
@@ -24,6 +27,8 @@ pub struct Pulled {
     metadata: Metadata,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
+    #[serde(skip)]
+    mentions: OnceLock<Box<[Digest]>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -59,6 +64,29 @@ impl Pulled {
             resource_version: Some(self.metadata.resource_version.to_string()),
             ..ObjectMeta::default()
         }
+    }
+
+    /// The keys of the objects that the manifests may stand for. Without asking the member, each could have a namespace or none.
+    pub fn mentions(&self) -> &[Digest] {
+        self.mentions.get_or_init(|| {
+            let manifests = self.spec().unwrap_or_default().workload.manifests;
+            let both_ways = manifests.iter().flat_map(|manifest| {
+                let group = text(manifest, "/apiVersion").split_once('/').map_or("", |(group, _)| group);
+                let namespace = Some(text(manifest, "/metadata/namespace")).filter(|name| !name.is_empty());
+                ["", namespace.unwrap_or("default")].map(|namespace| ObjectId {
+                    group: group.to_owned(),
+                    kind: text(manifest, "/kind").to_owned(),
+                    namespace: namespace.to_owned(),
+                    name: text(manifest, "/metadata/name").to_owned(),
+                })
+            });
+            both_ways.map(|id| id.key()).collect()
+        })
+    }
+
+    /// Whether the two differ at most in status.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        (self.owner(), self.is_deleted()) == (other.owner(), other.is_deleted())
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -13,10 +13,12 @@ pub fn dropped(claim: &Claim, work: &Owner, is_sound: bool) -> Option<Disposal> 
 
 /// For an object whose Work someone chose to delete.
 pub fn deleted(claim: &Claim, work: &Owner) -> Disposal {
-    if claim.owner.uid != work.uid || claim.owner.generation > work.generation {
-        return Disposal::Orphan(OrphanReason::WorkReplaced);
-    }
-    unwanted(claim)
+    if is_held_by(claim, work) { unwanted(claim) } else { Disposal::Orphan(OrphanReason::WorkReplaced) }
+}
+
+/// Whether this version of the Work made the claim, or comes after the one that did.
+pub fn is_held_by(claim: &Claim, work: &Owner) -> bool {
+    claim.owner.uid == work.uid && claim.owner.generation <= work.generation
 }
 
 fn unwanted(claim: &Claim) -> Disposal {

@@ -2,7 +2,6 @@
 
 use super::{
     WorkHub, Works,
-    hub::is_torn_down,
     manifest::{Manifest, holds_data},
     object::Pulled,
     prune,
@@ -10,7 +9,7 @@ use super::{
 };
 use crate::{
     Profile,
-    apply::{ApplyError, Claim, Disposal, Owner, Wanted},
+    apply::{Disposal, Owner, Wanted},
     ledger::{Digest, Entry},
 };
 use futures::{StreamExt, stream};
@@ -18,10 +17,12 @@ use kube::{Resource, api::GroupVersionKind};
 use lanyard_api::{cluster::OrphanReason, work::WorkStatus};
 use lanyard_daemon::{Next, ObjectKey, mirror::Version, write};
 use serde_json::Value;
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 /// Objects of one Work in flight at once.
-const OBJECTS_AT_ONCE: usize = 8;
+pub(super) const OBJECTS_AT_ONCE: usize = 8;
+/// For the status of an object that no watch covers.
+const POLL_EVERY: Duration = Duration::from_secs(30);
 
 /// The manifests that stand for distinct objects, with their positions in the Work.
 type Listed = Vec<(usize, Wanted)>;
@@ -52,9 +53,10 @@ impl<H: WorkHub> Works<H> {
         let mut findings = Findings::default();
         let manifests = parse(spec.workload.manifests, &mut findings);
         let kinds: Vec<GroupVersionKind> = manifests.iter().map(|(_, manifest)| manifest.gvk.clone()).collect();
-        let (mut next, mut held) = (Next::Done, Ok(()));
+        let mut held = Ok(());
+        let next;
         let mut new = if spec.suspend_dispatching == Some(true) {
-            self.observe(&owner, manifests, &mut findings).await;
+            next = self.observe(manifests, &mut findings).await;
             findings.suspended(old.clone(), owner.generation)
         } else {
             next = self.dispatch(&owner, manifests, &mut findings).await;
@@ -83,12 +85,19 @@ impl<H: WorkHub> Works<H> {
             let passes = claimed.into_iter().map(|(at, wanted, is_new)| async move {
                 (at, wanted, self.engine.converge(&owner.name, wanted, is_new).await)
             });
-            let mut passes = stream::iter(passes.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE);
-            while let Some((at, wanted, result)) = passes.next().await {
-                failed |= result.is_err();
+            // Gathered first: a pass that is not polled would keep its object locked.
+            let results: Vec<_> = stream::iter(passes.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
+            for (at, wanted, result) in results {
                 match result {
                     Ok((_, seen)) => findings.present(at, wanted, &seen),
-                    Err(error) => findings.failed(at, &wanted.id, error),
+                    Err(error) => {
+                        failed = true;
+                        findings.failed(at, &wanted.id, error);
+                        // An earlier version may still be running.
+                        if let Some(seen) = self.engine.seen_as_ours(wanted).await {
+                            findings.present(at, wanted, &seen);
+                        }
+                    }
                 }
             }
         }
@@ -104,7 +113,7 @@ impl<H: WorkHub> Works<H> {
                 || unresolved.iter().any(|(gvk, name)| id.is(&gvk.group, &gvk.kind) && id.name == *name);
             let disposal = record.claim_of(&owner.name).and_then(|claim| prune::dropped(claim, owner, is_sound));
             if let Some(disposal) = disposal.filter(|_| !is_listed)
-                && let Err(error) = self.engine.release(&owner.name, record.key(), disposal).await
+                && let Err(error) = self.release(&owner.name, &record, disposal).await
             {
                 failed = true;
                 findings.failed(usize::MAX, format!("removing {id}"), error);
@@ -113,18 +122,21 @@ impl<H: WorkHub> Works<H> {
         if failed || !unresolved.is_empty() { Next::Retry } else { Next::Done }
     }
 
-    async fn observe(&self, owner: &Owner, manifests: Vec<(usize, Manifest)>, findings: &mut Findings) {
+    async fn observe(&self, manifests: Vec<(usize, Manifest)>, findings: &mut Findings) -> Next {
+        let mut next = Next::Done;
         for (at, wanted) in self.resolve(manifests, &mut HashMap::new(), &mut Vec::new(), findings).await {
-            if self.engine.claims.ledger.get(wanted.key).is_some_and(|record| record.claim_of(&owner.name).is_some())
-                && let Some(seen) = self.engine.seen(&wanted.kind, &wanted.id).await
-            {
+            if let Some(seen) = self.engine.seen_as_ours(&wanted).await {
                 findings.present(at, &wanted, &seen);
+            } else if let Some(read) = self.engine.read(&wanted).await.transpose() {
+                next = Next::After(POLL_EVERY);
+                read.iter().for_each(|seen| findings.present(at, &wanted, seen));
             }
         }
+        next
     }
 
     /// Finds each manifest's kind. `listed` gathers the objects' keys, and `unresolved` the manifests that have none.
-    async fn resolve(
+    pub(super) async fn resolve(
         &self,
         manifests: Vec<(usize, Manifest)>,
         listed: &mut HashMap<Digest, Digest>,
@@ -153,63 +165,15 @@ impl<H: WorkHub> Works<H> {
         resolved
     }
 
-    /// Deals with a deleted Work's objects, and then lets the Work go.
-    async fn finish(&self, work: &Pulled) -> anyhow::Result<Next> {
-        let owner = work.owner();
-        if !work.is_held() && self.engine.claims.of(&owner.name).is_empty() {
-            return Ok(Next::Done);
+    pub(super) async fn report(&self, work: &Pulled, old: &WorkStatus, new: WorkStatus) -> kube::Result<()> {
+        if new == *old {
+            return Ok(());
         }
-        let spec = work.spec().ok().filter(|_| self.context.options.profile == Profile::Full);
-        match spec {
-            None => self.release_all(&owner.name, |_| Disposal::Orphan(OrphanReason::WorkMissing)).await?,
-            Some(_) if is_torn_down(self.hub(), &self.context).await? => {
-                self.release_all(&owner.name, |_| Disposal::Orphan(OrphanReason::HubTornDown)).await?;
-            }
-            Some(spec) => {
-                if spec.suspend_dispatching != Some(true) {
-                    // The last version decides, even if the agent first sees it now.
-                    let findings = &mut Findings::default();
-                    let manifests = parse(spec.workload.manifests, findings);
-                    for (_, wanted) in self.resolve(manifests, &mut HashMap::new(), &mut Vec::new(), findings).await {
-                        self.engine.claims.claim(&owner, &wanted);
-                    }
-                }
-                let (labels, annotations) = self.hub().markers();
-                let released = self.release_all(&owner.name, |claim| match spec.preserve_resources_on_deletion {
-                    Some(true) => Disposal::Unmanage { labels, annotations },
-                    _ => prune::deleted(claim, &owner),
-                });
-                if let Err(error) = released.await {
-                    let why = format!("The Work cannot go yet: {error}");
-                    self.report(work, &work.status(), status::refused(work.status(), owner.generation, &why)).await?;
-                    return Err(error);
-                }
-            }
-        }
-        if work.is_held() {
-            self.hub().set_finalizers(&self.context, &work.meta(), work.other_finalizers()).await?;
-        }
-        Ok(Next::Done)
-    }
-
-    /// Tries every object, and returns the first failure.
-    async fn release_all(&self, owner: &str, disposal: impl Fn(&Claim) -> Disposal) -> anyhow::Result<()> {
-        let records = self.engine.claims.of(owner);
-        let releases = records.iter().filter_map(|record| {
-            let disposal = disposal(record.claim_of(owner)?);
-            Some(async move {
-                let failure = |error: ApplyError| anyhow::anyhow!("{}: {error}", record.id);
-                self.engine.release(owner, record.key(), disposal).await.map_err(failure)
-            })
-        });
-        let results: Vec<_> = stream::iter(releases.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
-        results.into_iter().collect()
-    }
-
-    async fn report(&self, work: &Pulled, old: &WorkStatus, new: WorkStatus) -> kube::Result<()> {
-        if new != *old
-            && let Some(written) = write::status(&self.api, &work.meta(), &new).await?
-        {
+        let name = work.owner().name;
+        self.reporting.lock().insert(name.clone());
+        let written = write::status(&self.api, &work.meta(), &new).await;
+        self.reporting.lock().remove(&name);
+        if let Some(written) = written? {
             let owner = written.work.owner();
             self.works.record(ObjectKey::of(written.meta()), Version::of(written.meta()), written.work);
             // The watch will now skip every earlier version, so an edit that this answer shows is acted on here.
@@ -221,7 +185,7 @@ impl<H: WorkHub> Works<H> {
     }
 }
 
-fn parse(manifests: Vec<Value>, findings: &mut Findings) -> Vec<(usize, Manifest)> {
+pub(super) fn parse(manifests: Vec<Value>, findings: &mut Findings) -> Vec<(usize, Manifest)> {
     let parse = |(at, json)| {
         let manifest = Manifest::parse(json).map_err(|error| findings.failed(at, format!("manifest {at}"), error));
         Some((at, manifest.ok()?))

@@ -55,12 +55,8 @@ async fn a_failing_hub_removes_no_workload_and_no_grant() -> Result<()> {
                 start()
             }
             eventually(&format!("the agent meets {fault}"), || async {
-                // Silence takes long to notice, and another test waits for that.
-                ensure!(if fault == "silence" {
-                    !restart || relay.connections() > connections
-                } else {
-                    watches_down() > before
-                });
+                // A silent connection is replaced, and a new agent's first one is as silent.
+                ensure!(if fault == "silence" { relay.connections() > connections } else { watches_down() > before });
                 Ok(())
             })
             .await?;
@@ -105,6 +101,19 @@ async fn a_hub_that_loses_its_works_leaves_orphans() -> Result<()> {
     }
     ensure_untouched(&works, mark, &objects).await.context("an older backup")?;
 
+    // A Work that does not decode, which only a looser schema lets in, stalls no other.
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/works.work.karmada.io";
+    let mut definition = hub.get(crd).await?;
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+        json!({"x-kubernetes-preserve-unknown-fields": true});
+    hub.patch(crd, &json!({"spec": definition["spec"]})).await?;
+    let garbled = json!({"spec": {"workload": "garbled"}});
+    eventually("the schema is loose", || hub.patch(&restored, &garbled)).await?;
+    member.agent.restart().await?;
+    works.fails(&restored, &["does not decode"]).await?;
+    works.deliver("shrunk", &[config_map("shrunk", "5")]).await?;
+    ensure_untouched(&works, mark, &objects).await.context("a Work that does not decode")?;
+
     let namespace = format!("/api/v1/namespaces/{}", member.hub_namespace());
     let uid = hub.get(&namespace).await?["metadata"]["uid"].clone();
     hub.delete(&namespace).await?;
@@ -115,7 +124,6 @@ async fn a_hub_that_loses_its_works_leaves_orphans() -> Result<()> {
 
     works.deliver("restored", &[config_map("restored", "1")]).await?;
     works.wait_orphan("restored", None).await?;
-    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/works.work.karmada.io";
     hub.delete(crd).await?;
     hub.wait_gone(crd).await?;
     works.wait_orphan("restored", Some("HubTornDown")).await?;

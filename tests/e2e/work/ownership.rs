@@ -1,6 +1,7 @@
 //! Whose object it is, and when it goes.
 
 use super::{Works, config_map, config_map_path};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use lanyard_tests::prelude::*;
 
 #[tokio::test]
@@ -97,8 +98,11 @@ async fn only_a_sound_version_prunes_and_data_stays() -> Result<()> {
         works.put(&name, &manifests).await?;
         works.fails(&path, &[message]).await?;
     }
-    let deletes: Vec<_> =
-        member.writes(mark, Member::AGENT)?.into_iter().filter(|write| write.verb == "delete").collect();
+    let deletes: Vec<_> = member
+        .writes(mark, Member::AGENT)?
+        .into_iter()
+        .filter(|write| write.verb == "delete" && write.resource != "secrets")
+        .collect();
     ensure!(deletes.is_empty(), "{deletes:#?}");
 
     works.deliver(&name, &[namespace, binding("view")]).await?;
@@ -117,4 +121,64 @@ async fn only_a_sound_version_prunes_and_data_stays() -> Result<()> {
     works.wait_orphan(&kept, None).await?;
     member.kubectl(&["label", "namespace", &name, "lanyard.dev/managed-"]).await?;
     works.wait_orphan(&name, None).await
+}
+
+#[tokio::test]
+async fn what_changed_while_the_agent_was_down_deletes_nothing_by_accident() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let [old, new, withdrawn, half_made] = ["a-old", "z-new", "withdrawn", "half-made"].map(unique);
+    let namespace = |opt_in: &str| {
+        let metadata = json!({"name": withdrawn, "annotations": {"lanyard.dev/delete-with-work": opt_in}});
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    };
+    let moving = works.deliver(&old, &[config_map(&old, "1")]).await?;
+    let data = works.deliver(&withdrawn, &[namespace("true")]).await?;
+    works.deliver(&half_made, &[config_map(&half_made, "1")]).await?;
+    let paths = [config_map_path(&old), format!("/api/v1/namespaces/{withdrawn}"), config_map_path(&half_made)];
+    let uids = futures::future::try_join_all(paths.iter().map(|path| works.uid(path))).await?;
+
+    // An object moves to a suspended Work, an opt-in is withdrawn, and the ledger forgets a UID as a crash would have it.
+    ensure!(member.agent.terminate().await?.success());
+    let successor = works.put(&new, &[config_map(&old, "1")]).await?;
+    works.put(&withdrawn, &[namespace("false")]).await?;
+    for path in [&successor, &data] {
+        hub.patch(path, &json!({"spec": {"suspendDispatching": true}})).await?;
+    }
+    for path in [&moving, &data] {
+        hub.delete(path).await?;
+    }
+    forget_uid(&member, &half_made).await?;
+    member.agent.restart().await?;
+    for path in [&moving, &data] {
+        hub.wait_gone(path).await?;
+    }
+    hub.patch(&successor, &json!({"spec": {"suspendDispatching": false}})).await?;
+    works.settled(&successor, "True").await?;
+    works.deliver(&half_made, &[config_map(&half_made, "2")]).await?;
+    ensure!(futures::future::try_join_all(paths.iter().map(|path| works.uid(path))).await? == uids);
+    works.wait_orphan(&old, None).await?;
+    member.kubectl(&["label", "namespace", &withdrawn, "lanyard.dev/managed-"]).await?;
+    member
+        .wait_for(&paths[1], |namespace| namespace["metadata"]["annotations"]["lanyard.dev/made-as"].is_null())
+        .await
+        .map(drop)
+}
+
+/// Puts an object's ledger entry back to how it was just before the object was created.
+async fn forget_uid(member: &Member, name: &str) -> Result<()> {
+    let secrets = format!("/api/v1/namespaces/{NAMESPACE}/secrets");
+    for page in member.list(&format!("{secrets}?labelSelector=lanyard.dev/ledger%3Dwork")).await? {
+        let mut entries: Vec<Value> =
+            serde_json::from_slice(&BASE64_STANDARD.decode(page["data"]["entries"].as_str().context("no entries")?)?)?;
+        if let Some(entry) = entries.iter_mut().find(|entry| entry["id"]["name"] == name) {
+            entry["applied"] = Value::Null;
+            let path = format!("{secrets}/{}", page["metadata"]["name"].as_str().context("no name")?);
+            return member
+                .patch(&path, &json!({"stringData": {"entries": json!(entries).to_string()}}))
+                .await
+                .map(drop);
+        }
+    }
+    bail!("{name} is not in the ledger")
 }
