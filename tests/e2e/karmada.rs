@@ -73,6 +73,7 @@ async fn from_register_to_unregister() -> Result<()> {
     ensure!(refused.is_empty(), "the agent asked for more than register gives: {refused:?}");
     fleet.restarts_without_writing().await.context("a restart")?;
     fleet.swaps_with_karmada_agent().await.context("swapping")?;
+    fleet.suspends_and_preserves().await.context("suspending and preserving")?;
     fleet.uploads_an_admin_token_when_asked().await.context("KubeCredentials")?;
     fleet.unregisters().await.context("unregister")
 }
@@ -188,14 +189,16 @@ impl Fleet {
 
     async fn restarts_without_writing(&self) -> Result<()> {
         self.agent.ours.terminate().await?;
-        let mark = self.hub.audit_mark();
+        let (mark, member_mark) = (self.hub.audit_mark(), self.member.audit_mark());
         self.agent.start_ours(&["--cluster-status-update-frequency=500ms"]).await?;
         let requests = eventually("the agent has checked its status a few times", || async {
             let requests = self.hub.requests(mark, AGENT)?;
             ensure!(requests.iter().filter(|request| request.resource == "clusters").count() > 5, "{requests:?}");
             Ok(requests)
         });
-        let writes: Vec<_> = requests.await?.into_iter().filter(|r| r.is_write() && r.resource != "leases").collect();
+        let mut requests = requests.await?;
+        requests.extend(self.member.requests(member_mark, "system:serviceaccount:karmada-system:karmada-agent-sa")?);
+        let writes: Vec<_> = requests.into_iter().filter(|r| r.is_write() && r.resource != "leases").collect();
         ensure!(writes.is_empty(), "{writes:?}");
         Ok(())
     }
@@ -211,6 +214,14 @@ impl Fleet {
         for field in ["/apiEnablements", "/nodeSummary", "/resourceSummary/allocatable", "/resourceSummary/allocated"] {
             assert_eq!(ours.pointer(field), reported.pointer(field), "karmada-agent reports another {field}");
         }
+
+        drop(theirs);
+        self.agent.start_ours(&[]).await?;
+        self.change_everything("back", json!({"b": null, "c": "3"})).await?;
+        assert_eq!(self.member.get(SETTINGS).await?["data"], json!({"a": "1", "c": "3"}));
+        self.agent.ours.terminate().await?;
+        let theirs = self.agent.start_theirs().await?;
+        self.change_everything("theirs", json!({"b": "2", "c": null})).await?;
 
         drop(theirs);
         // Without its ledger the agent knows these objects only as karmada-agent's, as at a first swap.
@@ -231,6 +242,33 @@ impl Fleet {
             self.member.wait_for(path, |object| object["metadata"]["labels"]["turn"] == turn).await?;
         }
         Ok(())
+    }
+
+    async fn suspends_and_preserves(&self) -> Result<()> {
+        let policy = "/apis/policy.karmada.io/v1alpha1/namespaces/shop/propagationpolicies/all";
+        let object = self.member.get(SETTINGS).await?;
+        let name = object["metadata"]["annotations"]["work.karmada.io/name"].as_str().context("no Work name")?;
+        let work = format!("{WORKS}/{name}");
+        self.hub.patch(policy, &json!({"spec": {"suspension": {"dispatching": true}}})).await?;
+        self.hub.wait_condition(&work, "Dispatching", "False").await?;
+        self.hub.patch(SETTINGS, &json!({"data": {"a": "held"}})).await?;
+        let seen = |work: &Value| {
+            work["spec"]["workload"]["manifests"][0]["data"]["a"] == "held"
+                && condition(work, "Dispatching")["observedGeneration"] == work["metadata"]["generation"]
+        };
+        self.hub.wait_for(&work, seen).await?;
+        assert_eq!(self.member.get(SETTINGS).await?["data"]["a"], "1");
+        self.hub.patch(policy, &json!({"spec": {"suspension": null, "preserveResourcesOnDeletion": true}})).await?;
+        self.member.wait_for(SETTINGS, |settings| settings["data"]["a"] == "held").await?;
+
+        self.hub.wait_for(&work, |work| work["spec"]["preserveResourcesOnDeletion"] == true).await?;
+        self.hub.delete(SETTINGS).await?;
+        self.hub.wait_gone(&work).await?;
+        assert_eq!(self.member.get(SETTINGS).await?["metadata"]["labels"], json!({"turn": "ours"}));
+
+        self.hub.patch(policy, &json!({"spec": {"preserveResourcesOnDeletion": false}})).await?;
+        let preserves = |work: &Value| work["spec"]["preserveResourcesOnDeletion"] == true;
+        self.hub.wait_for(WORKS, |list| !list["items"].as_array().into_iter().flatten().any(preserves)).await.map(drop)
     }
 
     async fn uploads_an_admin_token_when_asked(&self) -> Result<()> {

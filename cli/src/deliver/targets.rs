@@ -35,7 +35,7 @@ impl Targets {
             cluster.with_context(|| format!("the hub has no cluster {name}: see `kubectl get clusters`"))
         };
         let names: BTreeSet<_> = self.cluster.iter().collect();
-        stream::iter(names).map(|name| get(name)).buffered(super::CLUSTERS_AT_ONCE).try_collect().await
+        stream::iter(names).map(get).buffered(super::CLUSTERS_AT_ONCE).try_collect().await
     }
 
     /// As [`Self::find`], without the clusters that are leaving the fleet.
