@@ -64,7 +64,8 @@ env:
       fieldRef:
         fieldPath: status.podIP
   - name: RUST_LOG
-    value: {{ .Values.log.level | quote }}
+    # A quieter level must not silence the gateway's audit log.
+    value: {{ printf "lanyard::audit=info,%s" .Values.log.level | quote }}
   {{- with .Values.extraEnv }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
