@@ -85,6 +85,18 @@ async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -
     let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
     member.agent.kill();
 
+    // A revoked agent can confirm nothing, and both the command and the Cluster say so.
+    hub.lanyard(&["revoke", &member.name]).await?;
+    assert!(hub.lanyard(&["unregister", &member.name]).fails().await?.contains("let it rejoin first"));
+    assert!(hub.get(&member.cluster_path()).await?["metadata"]["deletionTimestamp"].is_null());
+    hub.delete(&member.cluster_path()).await?;
+    let is_stuck = |cluster: &Value| condition(cluster, "Departing")["reason"] == "RevocationUnconfirmed";
+    hub.wait_for(&member.cluster_path(), is_stuck).await?;
+
+    // Nothing that the member wrote in a status gets in the way.
+    let at = "9999-12-31T23:59:59Z";
+    let odd = json!({"type": "Applied", "status": "True", "reason": "Odd", "message": "", "lastTransitionTime": at});
+    hub.patch(&format!("{}/status", workload.work), &json!({"status": {"conditions": [odd]}})).await?;
     let said = hub.lanyard(&["unregister", &member.name, "--force"]).await?;
     let remains: Vec<_> = said.lines().filter(|line| line.contains("may remain")).collect();
     assert!(
@@ -93,6 +105,14 @@ async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -
     );
     wait_no_traces(&hub, &member.name).await?;
     hub.delete(&viewer.assignment).await?;
+
+    // An agent that cannot reach its hub may belong to another than this one.
+    member.relay.refuse();
+    member.agent.start()?;
+    crate::join::wait_reason(&member, "HubUnreachable").await?;
+    let refusal =
+        hub.lanyard(&["unregister", &member.name, "--cluster-kubeconfig", member.kubeconfig()]).fails().await?;
+    assert!(refusal.contains("says that it belongs to one"), "{refusal}");
 
     assert!(viewer.may_view(&member).await?);
     member.helm(&["uninstall", "lanyard-agent", "-n", NAMESPACE]).await?;

@@ -89,6 +89,13 @@ async fn init_and_register_build_a_fleet() -> Result<()> {
     assert!(register(&[(&pin, &wrong_pin)]).fails().await?.contains("nothing was changed"));
     assert_eq!(member.get(JOIN_SECRET).await?, settings);
 
+    // A rejoin token that the hub refuses leaves the old credential, and the command says so.
+    let stale = hub.lanyard(&["token", "create", "--cluster-name=east", "--rejoin"]).await?;
+    let terms = format!("/apis/lanyard.dev/v1alpha1/jointokens/{}", &stale[..6]);
+    hub.patch(&terms, &json!({"spec": {"expiresAt": "2020-01-01T00:00:00Z"}})).await?;
+    let said = register(&[(token, stale.trim())]).await?;
+    assert!(said.contains("with its earlier credential") && said.contains("expired at 2020"), "{said}");
+
     // The same command again does no harm, and an upgrade needs no token and keeps the earlier values.
     assert!(register(&[]).await?.contains("joined successfully"));
     member.lanyard(&["register", &hub.address(), "--cluster-name=east", "--set=replicas=2", "--wait=false"]).await?;

@@ -20,7 +20,7 @@ use lanyard_api::{
 };
 use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::code, mirror::Version};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{
     sync::{
         Arc,
@@ -105,15 +105,8 @@ impl Reporter {
         if status == stored {
             return Ok(next);
         }
-        let patch = json!({
-            "metadata": {"resourceVersion": cluster.metadata.resource_version},
-            "status": {
-                "kubernetesVersion": status.kubernetes_version,
-                "conditions": status.conditions,
-                "agent": status.agent,
-                "orphans": status.orphans,
-            },
-        });
+        let version = &cluster.metadata.resource_version;
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_patch(&status)});
         match self.api.patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Ok(written) => self.cluster.record(key, Version::of(&written.metadata), written),
             Err(error) if code(&error) == Some(409) => return Ok(Next::Retry),
@@ -123,7 +116,20 @@ impl Reporter {
     }
 }
 
-/// What the agent does not know yet keeps its stored value.
+/// The agent's fields. A merge patch removes only what it sets to null.
+fn merge_patch(status: &ClusterStatus) -> Value {
+    let agent = status.agent.as_ref().map(|agent| {
+        json!({"version": agent.version, "profile": agent.profile, "credentialExpiresAt": agent.credential_expires_at})
+    });
+    json!({
+        "kubernetesVersion": status.kubernetes_version,
+        "conditions": status.conditions,
+        "agent": agent,
+        "orphans": status.orphans,
+    })
+}
+
+/// Orphans that the agent does not know yet keep their stored value.
 fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, profile: Profile) -> ClusterStatus {
     health.write_to(&mut status);
     let agent = status.agent.get_or_insert_default();
@@ -141,6 +147,10 @@ fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, pro
             None => (false, "OnSchedule", "the agent renews its credential by itself"),
         };
         conditions::set(&mut status.conditions, RENEWAL_OVERDUE, overdue, reason, message, None);
+    } else {
+        // A certificate is reported before it is used, so this is a token, which may have replaced an expired one.
+        agent.credential_expires_at = None;
+        conditions::remove(&mut status.conditions, RENEWAL_OVERDUE);
     }
     let mut tunnel =
         |open, reason, text| conditions::set(&mut status.conditions, TUNNEL_OPEN, open, reason, text, None);
@@ -183,8 +193,16 @@ mod tests {
         assert!([READY, RENEWAL_OVERDUE, TUNNEL_OPEN].iter().all(|name| conditions::is_true(&first.conditions, name)));
         let stored: ClusterStatus = serde_json::from_value(json!(first)).unwrap();
         assert_eq!(wanted(stored.clone(), &healthy(), &full_report(), Profile::Full), stored);
-        let just_started = Report { tunnel_open: Some(true), ..Report::default() };
+        let just_started = Report { orphans: None, ..full_report() };
         assert_eq!(wanted(stored.clone(), &healthy(), &just_started, Profile::Full), stored);
+    }
+
+    #[test]
+    fn a_token_clears_what_was_said_of_a_certificate() {
+        let stored = wanted(ClusterStatus::default(), &healthy(), &full_report(), Profile::Full);
+        let status = wanted(stored, &healthy(), &Report { credential: None, ..full_report() }, Profile::Full);
+        assert_eq!(conditions::find(&status.conditions, RENEWAL_OVERDUE), None);
+        assert_eq!(merge_patch(&status).pointer("/agent/credentialExpiresAt"), Some(&Value::Null));
     }
 
     #[test]

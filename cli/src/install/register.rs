@@ -163,7 +163,13 @@ async fn look_at_join(member: &Installed, secret: &str, name: &ClusterName) -> a
             printable(&reason),
             printable(&message)
         ),
-        Some(status) if is_connected(&status) => trouble.map_or(Look::Done, Look::Waiting),
+        Some(status) if is_connected(&status) => match trouble {
+            Some(trouble) => Look::Waiting(trouble),
+            None => {
+                say(format_args!("[join] {}", status.message));
+                Look::Done
+            }
+        },
         Some(status) => Look::Waiting(status.message),
     })
 }

@@ -18,14 +18,23 @@ impl Assigned {
     pub async fn read(client: &Client, name: &ClusterName) -> kube::Result<Self> {
         let (namespace, all) = (name.namespace(), ListParams::default());
         let permissions = Api::<Raw<ClusterPermission>>::namespaced(client.clone(), &namespace).list(&all).await?;
-        let works = Api::<Work>::namespaced(client.clone(), &namespace).list(&all).await?;
-        let objects = |work: &Work| work.spec.workload.manifests.iter().map(object).collect::<Vec<_>>();
-        let preserving = works.iter().filter(|work| work.spec.preserve_resources_on_deletion == Some(true));
+        // Raw, or a member could block its own removal with a status that does not decode.
+        let works = Api::<Raw<Work>>::namespaced(client.clone(), &namespace).list(&all).await?;
+        let specs = || works.iter().filter_map(|work| work.rest.get("spec"));
+        let objects = |spec: &Value| {
+            let manifests = spec.pointer("/workload/manifests").and_then(Value::as_array);
+            manifests.into_iter().flatten().map(object).collect::<Vec<_>>()
+        };
+        let preserving = specs().filter(|spec| spec.get("preserveResourcesOnDeletion") == Some(&Value::Bool(true)));
         Ok(Self {
             grants: permissions.iter().map(grant).collect(),
-            objects: works.iter().flat_map(objects).collect(),
+            objects: specs().flat_map(objects).collect(),
             preserved: preserving.flat_map(objects).collect(),
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.grants.is_empty() && self.objects.is_empty()
     }
 }
 

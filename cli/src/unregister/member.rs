@@ -5,7 +5,7 @@ use crate::{
     install::{
         find_deployment,
         helm::{Helm, release_of},
-        installed::{AGENT, Installed, flag, is_connected},
+        installed::{AGENT, Installed, flag},
         progress::{Look, say, wait},
     },
     output::printable,
@@ -22,7 +22,7 @@ use kube::{
 };
 use lanyard_api::{
     ClusterName,
-    identity::join::IDENTITY_SECRET,
+    identity::join::{IDENTITY_SECRET, Phase},
     markers::{GRANT_OWNER, LEDGER_LABEL, MANAGED_LABEL},
 };
 use lanyard_daemon::errors::found;
@@ -71,9 +71,10 @@ impl Member {
         Ok(Self { connection, cluster, release })
     }
 
-    /// Whether an agent is installed and last said that its hub accepts it.
-    pub async fn is_connected(&self) -> kube::Result<bool> {
-        Ok(self.release.is_some() && self.cluster.join_status().await?.as_ref().is_some_and(is_connected))
+    /// Whether an agent is installed and no hub has turned it away. One that cannot reach its hub still belongs to it.
+    pub async fn has_joined(&self) -> kube::Result<bool> {
+        Ok(self.release.is_some()
+            && self.cluster.join_status().await?.is_some_and(|status| status.phase == Phase::Joined))
     }
 
     pub fn plan(&self) -> String {

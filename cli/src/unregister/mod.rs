@@ -76,12 +76,18 @@ impl Unregister {
         let member = self.member(connection, cluster.as_ref()).await?;
         match (&cluster, &member) {
             (None, None) => bail!("there is no cluster {name} on this hub: `lanyard status` lists them"),
-            (None, Some(member)) if !self.force && member.is_connected().await? => bail!(
-                "there is no cluster {name} on this hub, but its agent says that it is connected to one: check \
-                 --kubeconfig and --context, or pass --force to uninstall the agent anyway"
+            (None, Some(member)) if !self.force && member.has_joined().await? => bail!(
+                "there is no cluster {name} on this hub, but its agent says that it belongs to one: check \
+                 --kubeconfig and --context. If it was just unregistered, wait a minute or pass --force"
             ),
             (None, Some(_)) => say(format_args!("[plan] {name} is no longer on the hub")),
-            (Some(cluster), _) => self.show_plan(cluster, &Assigned::read(&hub, name).await?)?,
+            (Some(cluster), _) => {
+                let assigned = Assigned::read(&hub, name).await?;
+                if !self.force && !assigned.is_empty() && cluster.metadata.deletion_timestamp.is_none() {
+                    self.refuse_if_revoked(&hub).await?;
+                }
+                self.show_plan(cluster, &assigned)?;
+            }
         }
         member.iter().for_each(|member| say(format_args!("[plan] {}", member.plan())));
         if self.dry_run {
@@ -111,6 +117,20 @@ impl Unregister {
         }
         let enrollment = found(Api::<Enrollment>::all(hub.clone()).get(name).await, name)?;
         Ok(enrollment.map(|one| Cluster::new(name, ClusterSpec { id: Some(one.spec.member_id), ..Default::default() })))
+    }
+
+    /// A cluster that is leaving cannot rejoin, so deleting a revoked one would leave no way to revoke its grants.
+    async fn refuse_if_revoked(&self, hub: &Client) -> anyhow::Result<()> {
+        let name = self.name.as_str();
+        let enrollment = found(Api::<Enrollment>::all(hub.clone()).get(name).await, name)?;
+        if enrollment.is_some_and(|enrollment| enrollment.spec.revoked_at.is_some()) {
+            bail!(
+                "{name} is revoked, so its agent can neither revoke its grants nor release its workloads: let it \
+                 rejoin first (`lanyard token create --cluster-name {name} --rejoin`), or pass --force, with \
+                 --cluster-kubeconfig if the member still exists"
+            );
+        }
+        Ok(())
     }
 
     async fn member(&self, hub: &Connection, cluster: Option<&Cluster>) -> anyhow::Result<Option<Member>> {
@@ -160,8 +180,7 @@ impl Unregister {
         };
         if self.force {
             let confirmed = async || {
-                let left = Assigned::read(hub, &self.name).await?;
-                let done = left.grants.is_empty() && left.objects.is_empty();
+                let done = Assigned::read(hub, &self.name).await?.is_empty();
                 Ok(if done { Look::Done } else { Look::Waiting("giving the agent a last chance".to_owned()) })
             };
             if seems_alive {
@@ -174,7 +193,7 @@ impl Unregister {
         }
         let remedy = match self.force {
             true => "The departure goes on by itself; `lanyard doctor` checks the hub",
-            false => "The departure goes on by itself when the agent is back; for a member that is gone, add --force",
+            false => "The departure goes on by itself when the agent is back; if it cannot come back, add --force",
         };
         wait(self.timeout, "hub", remedy, look).await
     }

@@ -25,7 +25,7 @@ use lanyard_daemon::{
     errors::{code, describe, found},
     write,
 };
-use plan::Waiting;
+use plan::{Agent, Waiting};
 use serde_json::json;
 use std::{sync::Arc, time::Duration};
 
@@ -145,11 +145,14 @@ impl Departures {
         }
         let (grants, works) = (contents.permissions.outstanding(), contents.works.outstanding());
         let (key, now) = (name.as_str(), DeleteParams::default());
-        let enrollments = Api::<PartialObjectMeta<Enrollment>>::all(client.clone());
+        let enrollments = Api::<Enrollment>::all(client.clone());
         let enrollment = found(enrollments.get(key).await, key)?;
-        let has_agent = enrollment.is_some() && cluster.agent().is_some();
-        let blind = has_agent && (terminating || namespace.is_none());
-        if let Some(waiting) = plan::before_cutting_off(cluster, grants, works, blind) {
+        let agent = match &enrollment {
+            Some(_) if cluster.agent().is_some() && (terminating || namespace.is_none()) => Agent::Blind,
+            Some(enrollment) if enrollment.spec.revoked_at.is_none() => Agent::Enrolled,
+            _ => Agent::CutOff,
+        };
+        if let Some(waiting) = plan::before_cutting_off(cluster, grants, works, agent) {
             return Ok(Some(waiting));
         }
 

@@ -15,6 +15,8 @@ pub enum Waiting {
     Grants(Vec<String>),
     /// Someone deleted the cluster's namespace, and the agent's rights with it.
     Unconfirmable,
+    /// Grants or Works wait for an agent whose identity is revoked or gone.
+    NoAgent,
     Works(Vec<String>),
     Identity,
     /// With what Kubernetes says is in the way.
@@ -22,11 +24,22 @@ pub enum Waiting {
     Failed(String),
 }
 
+/// Whether the cluster's agent can still confirm anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Agent {
+    Enrolled,
+    /// Its namespace has gone, and with it the record of what the member holds.
+    Blind,
+    /// Its identity is revoked or gone.
+    CutOff,
+}
+
 /// The agent keeps its rights until it has confirmed everything, since without them it would never learn to revoke.
-/// `blind` says that it has lost them already.
-pub fn before_cutting_off(cluster: &Cluster, grants: Vec<String>, works: Vec<String>, blind: bool) -> Option<Waiting> {
+pub fn before_cutting_off(cluster: &Cluster, grants: Vec<String>, works: Vec<String>, agent: Agent) -> Option<Waiting> {
+    let patient = !cluster.asks_for(FORCE_ANNOTATION);
     match (grants.is_empty(), works.is_empty()) {
-        _ if blind && !cluster.asks_for(FORCE_ANNOTATION) => Some(Waiting::Unconfirmable),
+        _ if agent == Agent::Blind && patient => Some(Waiting::Unconfirmable),
+        (false, _) | (_, false) if agent == Agent::CutOff && patient => Some(Waiting::NoAgent),
         (false, _) => Some(Waiting::Grants(grants)),
         (true, false) => Some(Waiting::Works(works)),
         (true, true) => conditions::find(cluster.conditions(), DEPARTING).is_none().then_some(Waiting::Start),
@@ -43,7 +56,7 @@ impl Waiting {
         match self {
             Self::Start => "Started",
             Self::Grants(_) => "RevokingGrants",
-            Self::Unconfirmable => "RevocationUnconfirmed",
+            Self::Unconfirmable | Self::NoAgent => "RevocationUnconfirmed",
             Self::Works(_) => "RemovingWorks",
             Self::Identity => "RemovingIdentity",
             Self::Namespace(_) => "RemovingNamespace",
@@ -61,6 +74,10 @@ impl fmt::Display for Waiting {
                 "the cluster's namespace was deleted, so the agent cannot confirm any revocation: finish with \
                  `lanyard unregister --force`, and uninstall the agent",
             ),
+            Self::NoAgent => f.write_str(
+                "the agent's identity is revoked or gone, so it cannot confirm anything: finish with `lanyard \
+                 unregister --force`, and uninstall the agent",
+            ),
             Self::Works(names) => write!(f, "waiting for the agent to let go of the Works {}", first_few(names, 3)),
             Self::Identity => f.write_str("removing the agent's identity and rights"),
             Self::Namespace(obstacles) if obstacles.is_empty() => f.write_str("removing the cluster's namespace"),
@@ -74,10 +91,12 @@ impl fmt::Display for Waiting {
 fn the_agent_is_cut_off_only_on_a_second_look_that_finds_nothing() {
     let mut cluster = Cluster::new("east", Default::default());
     let one = || vec!["a".to_owned()];
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], false), Some(Waiting::Start));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Enrolled), Some(Waiting::Start));
     conditions::set(&mut cluster.status.get_or_insert_default().conditions, DEPARTING, true, "Started", "", None);
-    assert_eq!(before_cutting_off(&cluster, one(), one(), false), Some(Waiting::Grants(one())));
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], true), Some(Waiting::Unconfirmable));
-    assert_eq!(before_cutting_off(&cluster, vec![], one(), false), Some(Waiting::Works(one())));
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], false), None);
+    assert_eq!(before_cutting_off(&cluster, one(), one(), Agent::Enrolled), Some(Waiting::Grants(one())));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Blind), Some(Waiting::Unconfirmable));
+    assert_eq!(before_cutting_off(&cluster, vec![], one(), Agent::CutOff), Some(Waiting::NoAgent));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::CutOff), None);
+    assert_eq!(before_cutting_off(&cluster, vec![], one(), Agent::Enrolled), Some(Waiting::Works(one())));
+    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Enrolled), None);
 }

@@ -14,7 +14,10 @@ use super::{
 use crate::Context;
 use check::Access;
 use jiff::SignedDuration;
-use lanyard_api::identity::join::{JoinSettings, JoinStatus, Phase};
+use lanyard_api::{
+    identity::join::{JoinSettings, JoinStatus, Phase},
+    token::TokenId,
+};
 use lanyard_daemon::retry::Backoff;
 use renew::Renewal;
 use std::time::Duration;
@@ -30,6 +33,8 @@ struct Keeper<'a> {
     in_use: String,
     settings_version: String,
     joining: Option<Attempt>,
+    /// The token that was refused while the credential worked, and why.
+    passed_over: Option<(TokenId, String)>,
     renewal: Renewal,
     access: Access,
     /// How far the hub's clock is ahead of ours.
@@ -75,6 +80,7 @@ pub(super) async fn run(context: &Context, store: &Store) -> ! {
         in_use: String::new(),
         settings_version: String::new(),
         joining: None,
+        passed_over: None,
         renewal: Renewal::default(),
         access: Access::default(),
         clock_offset: SignedDuration::ZERO,
@@ -123,13 +129,23 @@ impl Keeper<'_> {
         };
         if let Some((phase, trouble)) = standing {
             let (reason, message) = trouble.map_or_else(
-                || ("Joined".to_owned(), format!("joined the hub as {}", self.context.cluster())),
+                || ("Joined".to_owned(), self.joined_message(&settings)),
                 |failure| (failure.reason, lanyard_api::conditions::cut(&failure.message, 2048)),
             );
             let (cluster, settings_version) = (self.context.cluster().to_string(), self.settings_version.clone());
             self.identity.status = Some(JoinStatus { phase, reason, message, cluster, settings_version });
         }
         self.commit().await
+    }
+
+    /// Whoever meant to replace a leaked credential must learn that it still stands.
+    fn joined_message(&self, settings: &Settings) -> String {
+        let token = settings.as_ref().ok().and_then(|settings| settings.token.as_ref());
+        let note = match self.passed_over.as_ref().filter(|(id, _)| token.is_some_and(|token| token.id() == id)) {
+            Some((id, why)) => format!(", with its earlier credential; token {id} was not used, because {why}"),
+            None => String::new(),
+        };
+        lanyard_api::conditions::cut(&format!("joined the hub as {}{note}", self.context.cluster()), 2048)
     }
 
     /// The stored credential, if it is for the name that the agent runs under.
@@ -153,19 +169,30 @@ impl Keeper<'_> {
     async fn maintain(&mut self, settings: &Settings) -> Option<(Phase, Option<Failure>)> {
         self.check_if_due(settings).await;
         let trouble = self.access.current.clone();
-        if self.access.lets_token_be_tried() && self.unused_token(settings).is_some() {
+        let mut unanswered = None;
+        if let Some(token) = self.unused_token(settings).filter(|_| self.access.lets_token_be_tried()) {
+            self.passed_over = None;
             match self.join(settings).await {
                 Ok(()) => return Some((Phase::Joined, None)),
                 Err(failure) if trouble.is_some() => return Some(self.held_up(failure)),
-                Err(failure) if failure.leaves_request_open() => self.pace.try_again(&failure),
+                Err(failure) if failure.leaves_request_open() => {
+                    self.pace.try_again(&failure);
+                    unanswered = Some(failure);
+                }
                 // Only a rejoin token replaces an identity that works.
-                Err(_) => self.be_done_with_token(settings),
+                Err(failure) => {
+                    self.passed_over = Some((token.id().clone(), failure.message));
+                    self.be_done_with_token(settings);
+                }
             }
         }
         match trouble {
             None => {
                 self.renew_if_due().await;
-                Some((Phase::Joined, self.access.settings.clone().or_else(|| self.renewal.failure.clone())))
+                Some((
+                    Phase::Joined,
+                    self.access.settings.clone().or_else(|| self.renewal.failure.clone()).or(unanswered),
+                ))
             }
             // An API server that is starting up refuses everyone for a moment.
             Some(_) if !self.access.is_confirmed() => None,
