@@ -1,5 +1,6 @@
 //! Which headers cross a hop. Both ends apply this, so neither relies on the other.
 
+use crate::MAX_HEADER_BYTES;
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{CONNECTION, SEC_WEBSOCKET_PROTOCOL, SET_COOKIE, UPGRADE},
@@ -46,6 +47,12 @@ pub fn scrub_request(headers: &mut HeaderMap) {
 /// Removes what belongs to one hop, and cookies, which a member would be setting for the hub's host.
 pub fn scrub_response(headers: &mut HeaderMap) {
     scrub(headers, |name| name == SET_COOKIE);
+}
+
+/// Whether these, and `other_bytes` for a method and a path, may cross the tunnel. HTTP/2 counts 32 bytes more for each.
+pub(crate) fn fit(headers: &HeaderMap, other_bytes: usize) -> bool {
+    let bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum();
+    bytes + other_bytes <= MAX_HEADER_BYTES as usize
 }
 
 fn scrub(headers: &mut HeaderMap, unwanted: impl Fn(&str) -> bool) {

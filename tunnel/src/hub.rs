@@ -1,15 +1,13 @@
 //! The gateway's end.
 
 use crate::{
-    Body, BoxError, CONNECTION_WINDOW, Caller, MAX_HEADER_BYTES, MAX_STREAMS, MemberPath, PING_EVERY, PING_TIMEOUT,
-    Refusal, STREAM_WINDOW, headers, splice, stream::Scope, whole,
+    Body, BoxError, CONNECTION_WINDOW, Caller, MAX_CODED_HEADER_BYTES, MemberPath, PING_EVERY, PING_TIMEOUT, Refusal,
+    STREAM_WINDOW, headers, slots::Slots, splice, stream::Scope, whole,
 };
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header::CONTENT_LENGTH};
 use http_body_util::BodyExt;
 use hyper::client::conn::http2;
 use hyper_util::rt::TokioTimer;
-use std::sync::Arc;
-use tokio::sync::Semaphore;
 
 /// HTTP/2 needs an authority. The agent ignores it.
 const AUTHORITY: &str = "member";
@@ -18,7 +16,7 @@ const AUTHORITY: &str = "member";
 #[derive(Clone)]
 pub struct Tunnel {
     sender: http2::SendRequest<Body>,
-    slots: Arc<Semaphore>,
+    slots: Slots,
 }
 
 impl Tunnel {
@@ -33,7 +31,7 @@ impl Tunnel {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(STREAM_WINDOW as usize)
-            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_header_list_size(MAX_CODED_HEADER_BYTES)
             .max_local_error_reset_streams(None)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_TIMEOUT)
@@ -44,7 +42,7 @@ impl Tunnel {
             let _owner = owner;
             connection.await
         };
-        Ok((Self { sender, slots: Arc::new(Semaphore::new(MAX_STREAMS as usize)) }, running))
+        Ok((Self { sender, slots: Slots::default() }, running))
     }
 
     /// Relays an HTTP/1.1 request. If the member switches protocols, so does the request's own connection.
@@ -54,10 +52,15 @@ impl Tunnel {
         path: &MemberPath,
         mut request: Request<Body>,
     ) -> Result<Response<Body>, Refusal> {
-        let slot = self.slots.try_acquire_owned().map_err(|_| Refusal::Busy)?;
+        let slot = self.slots.take(&caller.user)?;
         let upgrade = headers::upgrade(request.headers());
         let client = upgrade.is_some().then(|| hyper::upgrade::on(&mut request));
-        let mut response = self.sender.send_request(encode(caller, path, upgrade, request)?).await.map_err(broken)?;
+        let request = encode(caller, path, upgrade, request)?;
+        let line = request.method().as_str().len() + request.uri().path_and_query().map_or(0, |p| p.as_str().len());
+        if !headers::fit(request.headers(), line) {
+            return Err(Refusal::LargeHeaders);
+        }
+        let mut response = self.sender.send_request(request).await.map_err(broken)?;
         let protocol = response.headers().get(headers::PROTOCOL).cloned();
         headers::scrub_response(response.headers_mut());
         *response.version_mut() = Version::HTTP_11;

@@ -10,6 +10,7 @@ mod hub;
 mod member;
 mod refusal;
 mod route;
+mod slots;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,9 @@ const STREAM_WINDOW: u32 = 256 << 10;
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 /// Room for a caller with hundreds of groups.
 const MAX_HEADER_BYTES: u32 = 256 << 10;
+/// What each end tells HTTP/2, which ends the whole connection over a header block that is far past its limit. So the
+/// sender checks [`MAX_HEADER_BYTES`], and this allows for Huffman coding, which spends up to 30 bits on a byte.
+const MAX_CODED_HEADER_BYTES: u32 = 4 * MAX_HEADER_BYTES;
 /// Pings find a dead tunnel, and keep load balancers and NAT from dropping an idle one.
 const PING_EVERY: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);

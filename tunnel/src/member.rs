@@ -1,8 +1,8 @@
 //! The agent's end.
 
 use crate::{
-    Body, CONNECTION_WINDOW, Caller, MAX_HEADER_BYTES, MAX_STREAMS, MemberPath, PING_EVERY, PING_TIMEOUT, Refusal,
-    STREAM_WINDOW, boxed, headers, splice, stream::Scope, whole,
+    Body, CONNECTION_WINDOW, Caller, MAX_CODED_HEADER_BYTES, MAX_STREAMS, MemberPath, PING_EVERY, PING_TIMEOUT,
+    Refusal, STREAM_WINDOW, boxed, headers, splice, stream::Scope, whole,
 };
 use http::{
     Method, Request, Response, StatusCode,
@@ -28,7 +28,7 @@ where
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_send_buf_size(STREAM_WINDOW as usize)
-        .max_header_list_size(MAX_HEADER_BYTES)
+        .max_header_list_size(MAX_CODED_HEADER_BYTES)
         .max_concurrent_streams(MAX_STREAMS)
         // Going over either limit ends the connection: one user's cancelled requests must not cut everyone's.
         .max_pending_accept_reset_streams(MAX_STREAMS as usize)
@@ -53,6 +53,9 @@ where
     let caller = Caller::read(request.headers())?;
     let gateway = (request.method() == Method::CONNECT).then(|| hyper::upgrade::on(&mut request));
     let mut response = relay(caller, decode(request)?).await?;
+    if !headers::fit(response.headers(), 0) {
+        return Err(Refusal::LargeAnswerHeaders);
+    }
     let protocol = response.headers().get(UPGRADE).cloned();
     headers::scrub_response(response.headers_mut());
     match (gateway, protocol, response.status()) {

@@ -1,6 +1,6 @@
 //! Why a request got no answer from the member.
 
-use crate::{API_GROUP, Body, MAX_STREAMS, PROTOCOL, whole};
+use crate::{API_GROUP, Body, MAX_HEADER_BYTES, MAX_STREAMS, PROTOCOL, whole};
 use http::{HeaderValue, Response, StatusCode, header};
 use lanyard_api::ClusterName;
 use serde_json::json;
@@ -27,8 +27,14 @@ pub enum Refusal {
     NotEnrolled(ClusterName),
     #[error("cluster {0} is not connected: its agent is offline, or has the gateway turned off")]
     NotConnected(ClusterName),
-    #[error("the tunnel already carries {MAX_STREAMS} requests: try again")]
+    #[error("you have used your share of the {MAX_STREAMS} requests that a tunnel carries: end some, or try again")]
     Busy,
+    #[error("the request's path and headers, with your groups, exceed {MAX_HEADER_BYTES} bytes: send fewer")]
+    LargeHeaders,
+    #[error("the headers of the member's answer exceed {MAX_HEADER_BYTES} bytes")]
+    LargeAnswerHeaders,
+    #[error("the gateway cannot watch Enrollments, so it cannot tell which clusters are revoked: see its log")]
+    EnrollmentsUnknown,
     #[error("the gateway cannot ask the hub about this user: {0}")]
     HubFailed(String),
     #[error("the connection to the member broke: {0}")]
@@ -53,6 +59,9 @@ impl Refusal {
             Self::NotEnrolled(_) => (StatusCode::SERVICE_UNAVAILABLE, "NotEnrolled"),
             Self::NotConnected(_) => (StatusCode::SERVICE_UNAVAILABLE, "NotConnected"),
             Self::Busy => (StatusCode::TOO_MANY_REQUESTS, "Busy"),
+            Self::LargeHeaders => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "LargeHeaders"),
+            Self::LargeAnswerHeaders => (StatusCode::BAD_GATEWAY, "LargeAnswerHeaders"),
+            Self::EnrollmentsUnknown => (StatusCode::SERVICE_UNAVAILABLE, "EnrollmentsUnknown"),
             Self::HubFailed(_) => (StatusCode::SERVICE_UNAVAILABLE, "HubFailed"),
             Self::Broken(_) => (StatusCode::BAD_GATEWAY, "Broken"),
             Self::MemberFailed(_) => (StatusCode::BAD_GATEWAY, "MemberFailed"),

@@ -35,7 +35,8 @@ where
     sender.send_request(request).await.unwrap()
 }
 
-/// `/flood/N` sends chunks of N bytes for ever, `/hang` never ends, and `/echo` echoes an upgraded connection.
+/// `/flood/N` sends chunks of N bytes for ever, `/hang` never ends, `/twice` doubles the header `pad`, and `/echo` echoes
+/// an upgraded connection.
 async fn member(mut request: Request<Body>, sent: Arc<AtomicUsize>) -> Response<Body> {
     let path = request.uri().path().to_owned();
     if let Some(size) = path.strip_prefix("/flood/") {
@@ -48,6 +49,10 @@ async fn member(mut request: Request<Body>, sent: Arc<AtomicUsize>) -> Response<
     }
     match path.as_str() {
         "/hang" => Response::new(StreamBody::new(stream::pending()).boxed_unsync()),
+        "/twice" => {
+            let pad = &request.headers()["pad"];
+            Response::builder().header("one", pad).header("two", pad).body(whole("")).unwrap()
+        }
         "/denied" => Response::builder().status(403).body(whole("denied")).unwrap(),
         "/echo" => {
             let mut response = Response::builder().status(101).body(whole("")).unwrap();
@@ -75,7 +80,7 @@ impl Rig {
         let sent = Arc::new(AtomicUsize::new(0));
         let counter = sent.clone();
         tokio::spawn(serve(TokioIo::new(agent), move |caller, request| {
-            assert_eq!(caller, alice());
+            assert!([alice(), bob()].contains(&caller));
             let sent = counter.clone();
             exchange(request, move |request| member(request, sent.clone())).map(Ok).boxed()
         }));
@@ -84,10 +89,14 @@ impl Rig {
     }
 
     async fn send(&self, request: Request<Body>) -> Response<Incoming> {
+        self.send_as(alice, request).await
+    }
+
+    async fn send_as(&self, caller: fn() -> Caller, request: Request<Body>) -> Response<Incoming> {
         let tunnel = self.tunnel.clone();
         let gateway = move |request: Request<Body>| {
             let (tunnel, path) = (tunnel.clone(), MemberPath::new(request.uri().path()).unwrap());
-            async move { tunnel.send(&alice(), &path, request).await.unwrap_or_else(|refusal| refusal.response()) }
+            async move { tunnel.send(&caller(), &path, request).await.unwrap_or_else(|refusal| refusal.response()) }
         };
         exchange(request, gateway).await
     }
@@ -117,6 +126,10 @@ impl Rig {
 fn alice() -> Caller {
     let groups = vec![Name::new("dev").unwrap(), Name::new("a, b").unwrap()];
     Caller { user: Name::new("Alice Ö").unwrap(), groups, hub_admin: true }
+}
+
+fn bob() -> Caller {
+    Caller { user: Name::new("bob").unwrap(), groups: Vec::new(), hub_admin: false }
 }
 
 fn pattern(length: usize) -> Vec<u8> {
@@ -179,11 +192,25 @@ async fn closing_the_tunnel_cuts_open_streams_and_none_looks_complete() {
 }
 
 #[tokio::test]
-async fn a_full_tunnel_refuses_at_once_and_recovers() {
+async fn large_headers_fail_only_their_own_request() {
     let rig = Rig::new().await;
-    let open = futures::future::join_all((0..MAX_STREAMS).map(|_| rig.get("/hang"))).await;
+    let mut exec = TokioIo::new(hyper::upgrade::on(rig.upgrade("/echo").await).await.unwrap());
+    for (path, kib, code) in [("/", 200, 200), ("/", 300, 431), ("/twice", 100, 200), ("/twice", 150, 502)] {
+        // Huffman coding more than doubles a backslash.
+        let request = Request::get(path).header("pad", "\\".repeat(kib << 10));
+        assert_eq!(rig.send(request.body(whole("")).unwrap()).await.status(), code, "{path} {kib}");
+    }
+    exec.write_u8(7).await.unwrap();
+    assert_eq!(exec.read_u8().await.unwrap(), 7);
+}
+
+#[tokio::test]
+async fn a_user_past_their_share_is_refused_at_once_and_others_are_not() {
+    let rig = Rig::new().await;
+    let open = futures::future::join_all((0..MAX_STREAMS / 2).map(|_| rig.get("/hang"))).await;
     assert!(open.iter().all(|response| response.status() == StatusCode::OK));
     assert_eq!(rig.get("/").await.status(), StatusCode::TOO_MANY_REQUESTS);
+    assert_eq!(rig.send_as(bob, Request::new(whole(""))).await.status(), StatusCode::OK);
     drop(open);
     let mut status = StatusCode::TOO_MANY_REQUESTS;
     while status == StatusCode::TOO_MANY_REQUESTS {

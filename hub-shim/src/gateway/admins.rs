@@ -60,7 +60,7 @@ fn review(caller: &Caller, headers: &HeaderMap) -> SubjectAccessReviewSpec {
     SubjectAccessReviewSpec {
         user: Some(caller.user.as_str().to_owned()),
         groups: Some(caller.groups.iter().map(|group| group.as_str().to_owned()).collect()),
-        uid: headers.get("x-remote-uid").map(text),
+        uid: headers.get(super::trust::UID).map(text),
         extra: Some(extra),
         resource_attributes: Some(ResourceAttributes {
             verb: all(),

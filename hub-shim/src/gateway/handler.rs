@@ -1,6 +1,9 @@
 //! Answers one request. The hub has already authenticated the caller, and authorized the cluster in the path.
 
-use super::{Gateway, audit, replicas, trust::Sender};
+use super::{
+    Gateway, audit, replicas,
+    trust::{Sender, UID},
+};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use lanyard_api::ClusterName;
 use lanyard_tunnel::{API_VERSION, Body, Caller, MemberPath, PROTOCOL, Refusal, Route, headers, whole};
@@ -70,7 +73,7 @@ fn explain(refusal: &Refusal, path: &MemberPath) -> Response<Body> {
 fn accept_tunnel(gateway: Arc<Gateway>, cluster: ClusterName, mut request: Request<Body>) -> Answer {
     // RBAC is not enough: it would let the hub's admin stand in for any member, and it lags behind a revocation.
     let user = Caller::from_headers(request.headers(), USER, GROUP)?.user;
-    let Some(agent) = gateway.tunnels.agent_of(&cluster).filter(|agent| agent == user.as_str()) else {
+    let Some(agent) = gateway.tunnels.agent_of(&cluster)?.filter(|agent| agent == user.as_str()) else {
         return Err(Refusal::NotItsAgent(cluster));
     };
     let protocol = headers::upgrade(request.headers()).filter(|protocol| protocol == PROTOCOL);
@@ -83,7 +86,10 @@ fn accept_tunnel(gateway: Arc<Gateway>, cluster: ClusterName, mut request: Reque
 }
 
 async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, request: Request<Body>) -> Answer {
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
+    if !gateway.aggregator.borrow().as_ref().is_ok_and(|aggregator| aggregator.vouches_for_uid) {
+        parts.headers.remove(UID);
+    }
     let mut caller = Caller::from_headers(&parts.headers, USER, GROUP)?;
     if parts.method == Method::CONNECT {
         return Err(Refusal::Connect);
@@ -94,7 +100,7 @@ async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, r
     let known_absent = absences.lock().get(cluster).is_some_and(|at| at.elapsed() < FAIL_FAST_FOR);
     let asked = Instant::now();
     loop {
-        gateway.tunnels.agent_of(cluster).ok_or_else(|| Refusal::NotEnrolled(cluster.clone()))?;
+        gateway.tunnels.agent_of(cluster)?.ok_or_else(|| Refusal::NotEnrolled(cluster.clone()))?;
         if let Some(tunnel) = gateway.tunnels.get(cluster) {
             return tunnel.send(&caller, path, request).await;
         }

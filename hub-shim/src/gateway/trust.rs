@@ -16,6 +16,8 @@ use std::{collections::BTreeMap, sync::Arc};
 /// Where the API server publishes how its aggregator identifies itself.
 pub const CONFIG_MAP: &str = "extension-apiserver-authentication";
 
+pub const UID: &str = "x-remote-uid";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sender {
     Aggregator,
@@ -54,6 +56,8 @@ pub struct Aggregator {
     pub issuers: Issuers,
     /// Common names. As in Kubernetes, an empty list allows any.
     names: Vec<String>,
+    /// Whether the hub says that it sets [`UID`]. An older one passes on whatever the caller put there.
+    pub vouches_for_uid: bool,
 }
 
 impl Aggregator {
@@ -61,9 +65,13 @@ impl Aggregator {
         let pem = data.get("requestheader-client-ca-file");
         let pem =
             pem.context("the hub has no aggregation layer: set kube-apiserver's --requestheader-client-ca-file")?;
-        let names = data.get("requestheader-allowed-names").filter(|names| !names.is_empty());
-        let names = names.map(|names| serde_json::from_str::<Option<_>>(names)).transpose()?;
-        Ok(Self { issuers: Issuers::from_pem(pem)?, names: names.flatten().unwrap_or_default() })
+        let list = |key: &str| {
+            let text = data.get(key).filter(|text| !text.is_empty());
+            let list = text.map(|text| serde_json::from_str::<Option<Vec<String>>>(text)).transpose()?;
+            anyhow::Ok(list.flatten().unwrap_or_default())
+        };
+        let vouches_for_uid = list("requestheader-uid-headers")?.iter().any(|name| name.eq_ignore_ascii_case(UID));
+        Ok(Self { issuers: Issuers::from_pem(pem)?, names: list("requestheader-allowed-names")?, vouches_for_uid })
     }
 
     fn accepts(&self, chain: &[CertificateDer<'_>]) -> bool {
@@ -97,4 +105,16 @@ pub async fn follow(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     };
     let api = Api::<ConfigMap>::namespaced(gateway.client.clone(), "kube-system");
     Mirror::default().follow(api, named(CONFIG_MAP), |map| map.data.unwrap_or_default(), changed).await
+}
+
+#[test]
+fn a_uid_counts_only_where_the_hub_says_that_it_sets_one() {
+    lanyard_daemon::install_crypto();
+    let pem = rcgen::generate_simple_self_signed(["front".to_owned()]).unwrap().cert.pem();
+    let vouches = |headers: Option<&str>| {
+        let mut data = BTreeMap::from([("requestheader-client-ca-file".to_owned(), pem.clone())]);
+        data.extend(headers.map(|headers| ("requestheader-uid-headers".to_owned(), headers.to_owned())));
+        Aggregator::parse(&data).unwrap().vouches_for_uid
+    };
+    assert_eq!([None, Some("null"), Some("[]"), Some(r#"["X-Remote-Uid"]"#)].map(vouches), [false, false, false, true]);
 }

@@ -5,14 +5,22 @@ use hyper::upgrade::OnUpgrade;
 use kube::{Api, runtime::watcher};
 use lanyard_api::{ClusterName, enrollment::Enrollment};
 use lanyard_daemon::{Mirror, ObjectKey, errors::describe, metrics};
-use lanyard_tunnel::Tunnel;
+use lanyard_tunnel::{Refusal, Tunnel};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// How long tunnels stay open while the watch on Enrollments is down, and a revocation would go unseen.
+const TRUST_STALE_FOR: Duration = Duration::from_secs(5);
 
 static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("gateway_tunnels", "Tunnels held by this replica"));
 
@@ -20,6 +28,8 @@ static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("gateway_tunne
 pub struct Tunnels {
     /// Each cluster's agent, as a hub user; `None` while it is revoked.
     agents: Mirror<Option<String>>,
+    /// `agents` is too old to go by.
+    stale: AtomicBool,
     open: Mutex<HashMap<ClusterName, Held>>,
 }
 
@@ -36,8 +46,11 @@ impl Tunnels {
         if state.lists > 0 { Ok(()) } else { Err(state.error.unwrap_or_else(|| "listing Enrollments".to_owned())) }
     }
 
-    pub fn agent_of(&self, cluster: &ClusterName) -> Option<String> {
-        self.agents.get(&ObjectKey::cluster_scoped(cluster.as_str())).and_then(|agent| (*agent).clone())
+    pub fn agent_of(&self, cluster: &ClusterName) -> Result<Option<String>, Refusal> {
+        if self.stale.load(Ordering::SeqCst) {
+            return Err(Refusal::EnrollmentsUnknown);
+        }
+        Ok(self.agents.get(&ObjectKey::cluster_scoped(cluster.as_str())).and_then(|agent| (*agent).clone()))
     }
 
     pub fn get(&self, cluster: &ClusterName) -> Option<Tunnel> {
@@ -60,12 +73,30 @@ impl Tunnels {
     }
 
     pub fn close_all(&self) {
-        self.open.lock().clear();
+        self.change(|open| {
+            open.clear();
+            None
+        });
+    }
+
+    async fn close_while_stale(&self) -> ! {
+        // `self` holds the sender, so the channel cannot close.
+        let mut watch = self.agents.state();
+        loop {
+            let _ = watch.wait_for(|state| state.error.is_some()).await;
+            if timeout(TRUST_STALE_FOR, watch.wait_for(|state| state.error.is_none())).await.is_err() {
+                tracing::warn!("cannot watch Enrollments; no tunnel stays open until the watch is back");
+                self.stale.store(true, Ordering::SeqCst);
+                self.close_all();
+                let _ = watch.wait_for(|state| state.error.is_none()).await;
+                self.stale.store(false, Ordering::SeqCst);
+            }
+        }
     }
 
     fn close_if_revoked(&self, cluster: &ClusterName) {
         self.change(|open| {
-            let revoked = Some(&open.get(cluster)?.agent) != self.agent_of(cluster).as_ref();
+            let revoked = Some(&open.get(cluster)?.agent) != self.agent_of(cluster).unwrap_or_default().as_ref();
             if revoked { open.remove(cluster) } else { None }
         });
     }
@@ -88,5 +119,9 @@ pub async fn follow_enrollments(gateway: Arc<Gateway>) -> anyhow::Result<()> {
         }
     };
     let api = Api::<Enrollment>::all(gateway.client.clone());
-    tunnels.agents.follow(api, watcher::Config::default(), |enrollment| enrollment.user_name(), changed).await
+    let agent = |enrollment: Enrollment| enrollment.user_name();
+    tokio::select! {
+        never = tunnels.agents.follow(api, watcher::Config::default(), agent, changed) => never,
+        never = tunnels.close_while_stale() => never,
+    }
 }

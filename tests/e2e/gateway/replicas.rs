@@ -71,6 +71,8 @@ async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent
     assert_eq!(hub.get(REPLICAS).await?["data"].as_object().map(|listed| listed.len()), Some(1));
     wait_tunnel(&hub, &member).await?;
 
+    no_tunnel_stays_open_while_revocations_would_go_unseen(&hub, &member, &b).await?;
+
     // Revocation ends sessions too, even if the agent does nothing.
     let mut session = kubelet.connect(&admin, &member, "POST", "SPDY/3.1").await?;
     member.agent.signal(rustix::process::Signal::STOP)?;
@@ -138,6 +140,30 @@ async fn the_certificate_is_renewed_and_replaced(hub: &Hub, replicas: [&Daemon; 
     hub.patch(API_SERVICE, &json!({"spec": {"caBundle": null}})).await?;
     hub.wait_for(API_SERVICE, |service| service["spec"]["caBundle"] == renewed["data"]["ca.crt"]).await?;
     land_on(hub, replicas[1]).await
+}
+
+async fn no_tunnel_stays_open_while_revocations_would_go_unseen(
+    hub: &Hub,
+    member: &Member,
+    replica: &Daemon,
+) -> Result<()> {
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/lanyard-gateway";
+    let rules = hub.get(role).await?["rules"].take();
+    let mut others = rules.as_array().context("no rules")?.clone();
+    others.retain(|rule| rule["resources"] != json!(["enrollments"]));
+    hub.patch(role, &json!({"rules": others})).await?;
+    // An open watch outlives its RBAC, but not a change to its CRD.
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/enrollments.lanyard.dev";
+    hub.patch(crd, &json!({"spec": {"names": {"shortNames": ["changed"]}}})).await?;
+    eventually("the tunnel is closed, and callers learn why", || async {
+        let (_, answer) = hub.call("GET", &proxy("east", "/version"), None).await?;
+        ensure!(answer["details"]["causes"][0]["reason"] == "EnrollmentsUnknown", "{answer}");
+        ensure!(tunnels(replica).await? == 0.0, "it is open");
+        Ok(())
+    })
+    .await?;
+    hub.patch(role, &json!({"rules": rules})).await?;
+    wait_tunnel(hub, member).await
 }
 
 async fn only_the_aggregator_is_heard(hub: &Hub, replica: &Daemon) -> Result<()> {
