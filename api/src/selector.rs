@@ -1,5 +1,6 @@
 //! Label selectors that refuse unknown keys.
 
+use crate::names::is_dns_label;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -43,6 +44,46 @@ pub enum SelectorError {
     Empty,
     #[error("the expression on {0:?} needs values with In and NotIn, and none with Exists and DoesNotExist")]
     Values(String),
+    #[error("{0:?} is not a label key: write a name such as env or example.com/env")]
+    Key(String),
+    #[error("{0:?} is not a label value: use up to 63 letters, digits, '-', '_' and '.', and one value per entry")]
+    Value(String),
+    #[error("NotIn on {0:?} lists an empty value, as an unset variable would leave: fill it in or remove it")]
+    EmptyExclusion(String),
+}
+
+/// A label's value, or the part of its key after the prefix.
+fn is_label_word(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-_.".contains(c))
+}
+
+/// No object has a label that Kubernetes refuses, so a negative test on one would match them all.
+fn check_label(key: &str, values: &[String]) -> Result<(), SelectorError> {
+    let is_key = match key.split_once('/') {
+        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_label_word(name),
+        None => is_label_word(key),
+    };
+    if !is_key {
+        return Err(SelectorError::Key(key.to_owned()));
+    }
+    let bad = values.iter().find(|value| !value.is_empty() && !is_label_word(value));
+    bad.map_or(Ok(()), |value| Err(SelectorError::Value(value.clone())))
+}
+
+impl Requirement {
+    fn check(&self) -> Result<(), SelectorError> {
+        if matches!(self.operator, Operator::In | Operator::NotIn) == self.values.is_empty() {
+            Err(SelectorError::Values(self.key.clone()))
+        } else if self.operator == Operator::NotIn && self.values.iter().any(String::is_empty) {
+            Err(SelectorError::EmptyExclusion(self.key.clone()))
+        } else {
+            check_label(&self.key, &self.values)
+        }
+    }
 }
 
 impl LabelSelector {
@@ -51,8 +92,8 @@ impl LabelSelector {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
             return Err(SelectorError::Empty);
         }
-        let ill_formed = |r: &&Requirement| matches!(r.operator, Operator::In | Operator::NotIn) == r.values.is_empty();
-        self.match_expressions.iter().find(ill_formed).map_or(Ok(()), |r| Err(SelectorError::Values(r.key.clone())))
+        self.match_labels.iter().try_for_each(|(key, value)| check_label(key, std::slice::from_ref(value)))?;
+        self.match_expressions.iter().try_for_each(Requirement::check)
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
@@ -97,5 +138,23 @@ mod tests {
         assert!(expression("NotIn", &[]).check().is_err());
         assert!(expression("Exists", &["prod"]).check().is_err());
         assert_eq!(expression("In", &["prod"]).check(), Ok(()));
+        assert_eq!(expression("NotIn", &["a, b"]).check(), Err(SelectorError::Value("a, b".into())));
+        assert_eq!(expression("NotIn", &["a", ""]).check(), Err(SelectorError::EmptyExclusion("env".into())));
+        assert_eq!(expression("In", &["", "A_b.c-1"]).check(), Ok(()));
+    }
+
+    #[test]
+    fn keys_have_the_syntax_of_labels() {
+        let checks = |key: &str| {
+            let absent = json!({"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]});
+            [absent, json!({"matchLabels": {key: ""}})]
+                .map(|selector| serde_json::from_value::<LabelSelector>(selector).unwrap().check().is_ok())
+        };
+        for good in ["a", "Env_1.x", "example.com/env", &"x".repeat(63)] {
+            assert_eq!(checks(good), [true; 2], "{good:?}");
+        }
+        for bad in ["", "env=prod", "env ", "!env", "/env", "a/", "a/b/c", "Example.com/a", "a..b/c", &"x".repeat(64)] {
+            assert_eq!(checks(bad), [false; 2], "{bad:?}");
+        }
     }
 }

@@ -95,12 +95,17 @@ spec:
   variables:
     - name: name
       expression: "request.operation == 'DELETE' ? oldObject.metadata.name : object.metadata.name"
+    # A delete, or the removal of a finalizer that holds one up.
+    - name: revoking
+      expression: >-
+        request.operation == 'DELETE' || request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) &&
+        object.?subjects.orValue([]) == oldObject.?subjects.orValue([])
   validations:
     - expression: variables.name.startsWith('lanyard-') && variables.name != 'lanyard-agent'
       message: under profile grants the agent may touch only its own bindings, whose names start with lanyard-
       reason: Forbidden
-    # Deletes are exempt, so that a grant can still be revoked after its role has left the list.
-    - expression: {{ printf "request.operation == 'DELETE' || object.roleRef.kind == 'ClusterRole' && object.roleRef.name in %s" (toJson .Values.bindableClusterRoles) | quote }}
+    # A grant can still be revoked after its role has left the list.
+    - expression: {{ printf "variables.revoking || object.roleRef.kind == 'ClusterRole' && object.roleRef.name in %s" (toJson .Values.bindableClusterRoles) | quote }}
       message: under profile grants the agent may bind only the ClusterRoles in bindableClusterRoles
       reason: Forbidden
 ---

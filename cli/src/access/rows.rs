@@ -8,7 +8,8 @@ use lanyard_api::{
     assignment::{Outcome, Revoking, confirmed_generation, owner_of, reported_bindings},
     conditions,
     permission::{
-        APPLIED, ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, RoleKind, RoleRef, Subject, reason,
+        APPLIED, ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, MAX_OBJECTS, RoleKind, RoleRef,
+        Subject, reason,
     },
     raw::Raw,
     selector::{LabelSelector, Operator},
@@ -94,6 +95,32 @@ fn braced(selector: Option<&LabelSelector>) -> String {
     format!("{{{}}}", labels.chain(expressions).collect::<Vec<_>>().join(","))
 }
 
+type Reported<'a> = HashMap<(&'a str, &'a str), Outcome<'a>>;
+
+/// Whether a complete report shows that a binding has expired, if the agent chose its namespaces or added a suffix to
+/// its name. `default` is the name of unnamed bindings.
+fn shows_expired(reported: &Reported, binding: &Binding, spec: &ClusterPermissionSpec, default: &str) -> bool {
+    let stem = binding.name.as_deref().unwrap_or(default);
+    let is_its_place =
+        |namespace: &str| namespace == binding.namespace || binding.namespace.starts_with('{') && !namespace.is_empty();
+    let is_its_name = |name: &str| name == stem || binding.name.is_none() && name.starts_with(stem);
+    let (mut expired, mut any_held) = (HashMap::<_, usize>::new(), false);
+    for ((namespace, _), outcome) in reported.iter().filter(|(at, _)| is_its_place(at.0) && is_its_name(at.1)) {
+        match outcome {
+            Outcome::Expired => *expired.entry(namespace).or_default() += 1,
+            _ => any_held = true,
+        }
+    }
+    // Bindings expire in order, so more expiries in a namespace than the earlier ones explain mean that its time came.
+    let earlier = bindings(spec).filter(|other| {
+        other.expires_at.is_some()
+            && other.expires_at < binding.expires_at
+            && other.name.as_deref().is_none_or(is_its_name)
+    });
+    let earlier = earlier.count();
+    expired.values().any(|count| *count > earlier) || !any_held && reported.len() < MAX_OBJECTS
+}
+
 pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, ready: bool, now: Timestamp) -> Found {
     let (meta, name, status) =
         (&permission.metadata, permission.name_any(), permission.status::<ClusterPermissionStatus>());
@@ -129,14 +156,18 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, ready: boo
     for binding in bindings(&spec) {
         let expires_at = binding.expires_at.as_ref().map(|at| at.0);
         let overdue = expires_at.is_some_and(|at| at <= now);
-        // Where the agent chooses the names or namespaces, only its word on the whole object is there to read.
-        let by_the_whole = match (worked_through && trouble.is_none(), overdue && ready) {
-            (true, true) => Outcome::Expired,
-            (true, false) => Outcome::Held,
-            (false, _) => Outcome::Unreported,
+        // Where the agent chooses the names or namespaces, its word on the whole object stands in.
+        let by_the_whole = || {
+            if !worked_through || trouble.is_some() {
+                Outcome::Unreported
+            } else if overdue && shows_expired(&reported, &binding, &spec, &name) {
+                Outcome::Expired
+            } else {
+                Outcome::Held
+            }
         };
         let place = (binding.namespace.as_str(), binding.name.as_deref().unwrap_or(&name));
-        let state = match reported.get(&place).copied().unwrap_or(by_the_whole) {
+        let state = match reported.get(&place).copied().unwrap_or_else(by_the_whole) {
             _ if meta.deletion_timestamp.is_some() => (State::Revoking, waiting),
             Outcome::Expired => (State::Expired, ""),
             _ if overdue => (State::Revoking, waiting),
@@ -154,4 +185,35 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, ready: boo
     }
     let edited = meta.generation > Some(1 + i64::from(meta.deletion_timestamp.is_some()));
     Found { rows, incomplete: owner.is_none() && edited && !worked_through }
+}
+
+#[test]
+fn only_the_member_says_that_a_binding_has_expired() {
+    use State::{Confirmed, Expired, Revoking};
+    use serde_json::json;
+    let condition = |type_: &str, why: &str| {
+        json!([{"type": type_, "status": "True", "reason": why, "message": "", "observedGeneration": 1,
+            "lastTransitionTime": "2020-01-01T00:00:00Z"}])
+    };
+    let states = |expired: usize| {
+        let bindings = [Some("2020-01-01T00:00:00Z"), Some("2021-01-01T00:00:00Z"), None].map(|at| {
+            let mut binding = json!({"namespaceSelector": {"matchLabels": {"a": "b"}},
+                "roleRef": RoleRef::cluster_role("view"), "subject": {"kind": "User", "name": "ana"}});
+            if let Some(at) = at {
+                binding["expiresAt"] = json!(at);
+            }
+            binding
+        });
+        let reported = [0, 1, 2].map(|i: usize| {
+            let why = if i < expired { reason::EXPIRED } else { reason::OBJECT_COMPLETE };
+            json!({"name": format!("p-{i}"), "namespace": "dev", "condition": condition("Applied", why)})
+        });
+        let object = json!({"metadata": {"name": "p", "generation": 1}, "spec": {"roleBindings": bindings}, "status": {
+            "conditions": condition(APPLIED, reason::COMPLETE), "resourceStatus": {"roleBindings": reported}}});
+        let found = of(&serde_json::from_value(object).unwrap(), &"east".parse().unwrap(), true, Timestamp::now());
+        found.rows.iter().map(|row| row.state).collect::<Vec<_>>()
+    };
+    assert_eq!(states(0), [Revoking, Revoking, Confirmed]);
+    assert_eq!(states(1), [Expired, Revoking, Confirmed]);
+    assert_eq!(states(2), [Expired, Expired, Confirmed]);
 }

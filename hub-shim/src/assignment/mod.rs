@@ -3,6 +3,7 @@
 //! The decisions are pure: [`plan`] (which bindings), [`step`] (which write), [`standing`] and [`status`] (what to say).
 //! `routing` finds what a change touches, `permissions` makes the writes, and `report` looks after the MRA itself.
 
+mod lost;
 mod metrics;
 mod permissions;
 pub mod plan;
@@ -16,7 +17,8 @@ pub mod summary;
 mod tests;
 
 use crate::Context;
-use kube::{Api, runtime::watcher};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, core::PartialObjectMeta, runtime::watcher};
 use lanyard_daemon::{Mirror, ObjectKey, Queue};
 use parking_lot::Mutex;
 use plan::Assignment;
@@ -52,6 +54,8 @@ struct Controller {
     context: Arc<Context>,
     assignments: Mirror<Assignment>,
     permissions: Mirror<Summary>,
+    /// Whether each namespace is being deleted.
+    namespaces: Mirror<bool>,
     state: Mutex<routing::State>,
     removals: Queue<ObjectKey>,
     edits: Queue<ObjectKey>,
@@ -69,8 +73,13 @@ impl Controller {
     }
 
     async fn work(self: &Arc<Self>) -> ! {
-        // Until all three lists are in, an absence means nothing.
-        tokio::join!(self.context.clusters.synced(), self.assignments.synced(), self.permissions.synced());
+        // Until all the lists are in, an absence means nothing.
+        tokio::join!(
+            self.context.clusters.synced(),
+            self.assignments.synced(),
+            self.permissions.synced(),
+            self.namespaces.synced()
+        );
         let this = Arc::downgrade(self);
         self.context.on_cluster(move |key, old, new| {
             if let Some(this) = this.upgrade() {
@@ -95,6 +104,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         context,
         assignments: Mirror::default(),
         permissions: Mirror::default(),
+        namespaces: Mirror::default(),
         state: Mutex::default(),
         removals: Queue::new(RETRY_CAP),
         edits: Queue::new(RETRY_CAP),
@@ -106,6 +116,12 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         this.assignments.follow(Api::all(client.clone()), config.clone(), Assignment::new, |key, _, _| {
             this.assignment_changed(key);
         });
+    let terminating = |namespace: PartialObjectMeta<Namespace>| namespace.metadata.deletion_timestamp.is_some();
+    let namespaces = this.namespaces.follow(Api::all(client.clone()), config.clone(), terminating, |key, _, new| {
+        if new.is_none_or(|terminating| *terminating) {
+            this.namespace_going(&key.name);
+        }
+    });
     let summary = |object: Summarised| object.summary;
     let permissions = this.permissions.follow(Api::all(client), config, summary, |key, old, new| {
         this.permission_changed(key, old, new);
@@ -113,6 +129,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     tokio::select! {
         never = assignments => never,
         never = permissions => never,
+        never = namespaces => never,
         never = this.work() => never,
     }
 }

@@ -158,6 +158,9 @@ async fn read(api: &Api<Permission>, key: &ObjectKey, facts: &Facts) -> kube::Re
 
 fn wanted(facts: &Facts, granted: EntrySet) -> anyhow::Result<(&Assignment, ClusterPermissionSpec)> {
     let owner = facts.assignment.as_deref().context("no MRA grants this")?;
+    if granted.is_empty() {
+        return Ok((owner, ClusterPermissionSpec::default()));
+    }
     Ok((owner, owner.in_force().context("its MRA is not in force")?.permission(granted)))
 }
 

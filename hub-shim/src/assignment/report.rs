@@ -3,13 +3,13 @@
 use super::{
     Controller,
     plan::Assignment,
+    routing::News,
     status::{FEW, same_in_outline, status},
 };
 use crate::COMPONENT;
 use jiff::Timestamp;
 use kube::{Api, Resource};
 use lanyard_api::{
-    ClusterName,
     assignment::{
         FINALIZER, MulticlusterRoleAssignment, MulticlusterRoleAssignmentStatus, Phase, READY, permission_name, reason,
     },
@@ -24,7 +24,7 @@ use lanyard_daemon::{
     mirror::Version,
     write,
 };
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// Between two writes that change only counts and messages.
@@ -53,7 +53,11 @@ impl Controller {
             Some(mra) if !mra.is_deleting() && !mra.has_finalizer() => self.set_finalizer(&api, &mra, true).await,
             _ => Ok(()),
         };
-        let Some((mra, due, revoked)) = self.judge(&key) else { return Ok(Next::Done) };
+        let Some((mra, due, News { granted, revoked })) = self.judge(&key) else { return Ok(Next::Done) };
+        if !granted.is_empty() {
+            let lines = granted.iter().map(|(grant, clusters)| format!("{grant} on {}", first_few(clusters, FEW)));
+            self.event(&mra, Severity::Normal, "Granted", &first_few(lines, FEW));
+        }
         if !revoked.is_empty() {
             let message = format!("{} confirmed the revocation", first_few(&revoked, FEW));
             self.event(&mra, Severity::Normal, "Revoked", &message);
@@ -74,8 +78,8 @@ impl Controller {
         }
     }
 
-    /// What to write now, and the clusters to name in an Event.
-    fn judge(&self, key: &ObjectKey) -> Option<(Arc<Assignment>, Due, BTreeSet<ClusterName>)> {
+    /// What to write now, and what to say in Events.
+    fn judge(&self, key: &ObjectKey) -> Option<(Arc<Assignment>, Due, News)> {
         let (state, permission) = (&mut *self.state.lock(), permission_name(&key.namespace, &key.name));
         self.recount(state, &permission);
         let (board, now) = (state.boards.get_mut(&permission)?, Instant::now());
@@ -84,16 +88,16 @@ impl Controller {
             since.map(|since| since + gap - now).filter(|left: &Duration| !left.is_zero())
         };
         if mra.is_deleting() && mra.has_finalizer() && board.tally.clusters() == 0 {
-            return Some((mra, Due::Release, std::mem::take(&mut board.revoked)));
+            return Some((mra, Due::Release, std::mem::take(&mut board.news)));
         }
         if let Some(wait) = left(board.judged_at, pause(board.tally.clusters())) {
-            return Some((mra, Due::Later(wait), BTreeSet::new()));
+            return Some((mra, Due::Later(wait), News::default()));
         }
         board.judged_at = Some(now);
         let status = status(&mra, &board.tally, Timestamp::now());
         let due = match left(board.reported_at, PROGRESS_INTERVAL) {
             Some(wait) if same_in_outline(&status, &mra.status) => {
-                return Some((mra, Due::Later(wait), BTreeSet::new()));
+                return Some((mra, Due::Later(wait), News::default()));
             }
             _ if status == mra.status => Due::Nothing,
             _ => {
@@ -101,7 +105,7 @@ impl Controller {
                 Due::Status(status)
             }
         };
-        Some((mra, due, std::mem::take(&mut board.revoked)))
+        Some((mra, due, std::mem::take(&mut board.news)))
     }
 
     async fn set_finalizer(&self, api: &Api<Mra>, mra: &Assignment, present: bool) -> kube::Result<()> {
@@ -120,17 +124,15 @@ impl Controller {
         }
     }
 
-    /// One Event for each phase that assignments have entered, however many clusters took part.
+    /// One Event for the assignments that have expired and one for those that have failed, however many clusters took part.
     fn announce(&self, mra: &Assignment, new: &MulticlusterRoleAssignmentStatus) {
         let same_spec = conditions::current(&mra.status.conditions, READY, mra.meta.generation).is_some();
         let before = if same_spec { mra.status.role_assignments.as_slice() } else { &[] };
         let plan = mra.plan.as_ref().ok();
         let subject = plan.map(|plan| format!("{} {}: ", plan.subject.kind, plan.subject.name)).unwrap_or_default();
-        for (phase, severity, reason) in [
-            (Phase::Active, Severity::Normal, "Granted"),
-            (Phase::Expired, Severity::Normal, "Expired"),
-            (Phase::Error, Severity::Warning, "Failed"),
-        ] {
+        for (phase, severity, reason) in
+            [(Phase::Expired, Severity::Normal, "Expired"), (Phase::Error, Severity::Warning, "Failed")]
+        {
             let entered = new.role_assignments.iter().filter(|entry| {
                 entry.status == phase && !before.iter().any(|old| old.name == entry.name && old.status == phase)
             });

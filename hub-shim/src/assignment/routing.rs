@@ -11,20 +11,30 @@ use kube::ResourceExt;
 use lanyard_api::{ClusterName, assignment::permission_name, cluster::Cluster};
 use lanyard_daemon::ObjectKey;
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct State {
-    started: bool,
+    pub started: bool,
     /// By the name of the MRA's ClusterPermissions. That name alone marks one as ours, whatever was stripped from it.
     pub boards: HashMap<String, Board>,
     /// The clusters that have a ClusterPermission of each name.
     placed: HashMap<String, HashSet<ClusterName>>,
     /// Writes under way or failing, with the number of failures in a row.
     pub writes: HashMap<ObjectKey, (Writing, u32)>,
+    /// The UID of each ClusterPermission that was caught in the deletion of its namespace, and has no successor yet.
+    pub lost: HashMap<ObjectKey, Option<String>>,
+}
+
+/// What members have confirmed since the last Events.
+#[derive(Default)]
+pub struct News {
+    /// By the words for the grant, as the MRA may have changed by the time of the Event.
+    pub granted: BTreeMap<String, BTreeSet<ClusterName>>,
+    pub revoked: BTreeSet<ClusterName>,
 }
 
 /// What the shim tracks for one MRA.
@@ -35,8 +45,7 @@ pub struct Board {
     pub tally: Tally,
     /// Clusters whose standing in the tally may be out of date.
     stale: HashSet<ClusterName>,
-    /// Clusters that have confirmed a revocation since the last Event.
-    pub revoked: BTreeSet<ClusterName>,
+    pub news: News,
     pub judged_at: Option<Instant>,
     pub reported_at: Option<Instant>,
 }
@@ -47,6 +56,7 @@ pub struct Facts {
     pub name: Option<ClusterName>,
     pub cluster: Option<Arc<Cluster>>,
     pub stored: Option<Arc<Summary>>,
+    pub lost: bool,
 }
 
 impl Facts {
@@ -56,6 +66,7 @@ impl Facts {
             name: self.name.as_ref(),
             cluster: self.cluster.as_deref(),
             stored: self.stored.as_deref(),
+            lost: self.lost,
         }
     }
 }
@@ -70,12 +81,17 @@ impl Controller {
                 .and_then(|name| self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str()))),
             name,
             stored: self.permissions.get(key),
+            lost: state.lost.contains_key(key),
         }
     }
 
     /// Queues the write that a ClusterPermission needs, if any, and a look at its MRA's status.
     pub(super) fn touch(&self, state: &mut State, key: &ObjectKey) {
-        match self.facts(state, key).slot().step() {
+        let facts = self.facts(state, key);
+        if facts.assignment.is_none() || facts.cluster.is_none() {
+            state.lost.remove(key);
+        }
+        match facts.slot().step() {
             Some(step) => self.queue(Lane::of(step)).add(key.clone()),
             None if state.writes.get(key).is_some_and(|(writing, _)| writing.under_way) => {}
             None => drop(state.writes.remove(key)),
@@ -122,12 +138,12 @@ impl Controller {
         if let Some(latest) = new {
             metrics::count_assignments(&latest.status, 1);
             self.reports.add(key.clone());
-            let revoked = match old {
+            let news = match old {
                 Some(board) if board.planned.asks_the_same_as(&latest) => {
                     state.boards.insert(permission, Board { latest, ..board });
                     return;
                 }
-                old => old.map(|board| board.revoked).unwrap_or_default(),
+                old => old.map(|board| board.news).unwrap_or_default(),
             };
             if let Some(plan) = latest.in_force() {
                 clusters.extend(plan.cluster_names().cloned());
@@ -136,12 +152,12 @@ impl Controller {
                 }));
             }
             let (tally, planned, stale) = (Tally::new(&latest), latest.clone(), HashSet::new());
-            let board = Board { latest, planned, tally, stale, revoked, judged_at: None, reported_at: None };
+            let board = Board { latest, planned, tally, stale, news, judged_at: None, reported_at: None };
             state.boards.insert(permission.clone(), board);
         }
         clusters.extend(state.placed.get(&permission).into_iter().flatten().cloned());
-        let being_written = state.writes.keys().filter(|key| key.name == permission);
-        clusters.extend(being_written.filter_map(|key| ClusterName::from_namespace(&key.namespace)));
+        let unplaced = state.writes.keys().chain(state.lost.keys()).filter(|key| key.name == permission);
+        clusters.extend(unplaced.filter_map(|key| ClusterName::from_namespace(&key.namespace)));
         for cluster in clusters {
             self.touch(state, &ObjectKey::new(&cluster.namespace(), &permission));
         }
@@ -153,6 +169,9 @@ impl Controller {
             return;
         }
         if let Some(cluster) = ClusterName::from_namespace(&key.namespace) {
+            if let Some(new) = new {
+                self.track_loss(state, key, new);
+            }
             let placed = state.placed.entry(key.name.clone()).or_default();
             if new.is_some() {
                 placed.insert(cluster.clone());
@@ -167,11 +186,17 @@ impl Controller {
                 let all = self.permissions.in_namespace(&key.namespace);
                 metrics::set_revocations(&cluster, all.iter().filter(|(_, stored)| stored.is_revoking()).count());
             }
-            // A revocation also ends when an edit takes it back, or when its cluster is gone.
+            // A revocation also ends when an edit takes it back, or when its cluster or namespace is gone.
             let answered = new.is_none_or(|new| new.grants.iter().any(|(_, verdict)| *verdict != Verdict::Unconfirmed));
-            let confirmed = was && !is && answered && staying(self.facts(state, key).cluster.as_deref()).is_some();
-            if let Some(board) = state.boards.get_mut(&key.name).filter(|_| confirmed) {
-                board.revoked.insert(cluster);
+            let facts = self.facts(state, key);
+            if let Some(board) = state.boards.get_mut(&key.name) {
+                let slot = Slot { stored: new, ..facts.slot() };
+                for grant in old.map(|old| slot.newly_held(old)).unwrap_or_default() {
+                    board.news.granted.entry(grant).or_default().insert(cluster.clone());
+                }
+                if was && !is && answered && !slot.lost && staying(slot.cluster).is_some() {
+                    board.news.revoked.insert(cluster);
+                }
             }
         }
         self.touch(state, key);
@@ -193,6 +218,7 @@ impl Controller {
         });
         let mut keys: HashSet<_> = concerned.map(|(permission, _)| ObjectKey::new(&namespace, permission)).collect();
         keys.extend(self.permissions.in_namespace(&namespace).into_iter().map(|(key, _)| key));
+        keys.extend(state.lost.keys().filter(|key| key.namespace == namespace).cloned());
         keys.iter().for_each(|key| self.touch(state, key));
     }
 }

@@ -9,7 +9,6 @@ use lanyard_api::{
     ClusterName,
     cluster::{Cluster, READY},
     conditions,
-    permission::{MAX_OBJECTS, MAX_SPEC_BYTES},
 };
 use std::collections::{BTreeSet, HashMap};
 
@@ -18,6 +17,8 @@ use std::collections::{BTreeSet, HashMap};
 pub enum Lag {
     Missing,
     Failed(String),
+    /// The assignment does not fit the cluster's ClusterPermission, so it is not granted there.
+    NoRoom,
     /// It is no longer selected, and may still hold the assignment.
     Revoking,
     NotReady,
@@ -69,7 +70,7 @@ impl Standing {
             write_error: writing.error.clone().filter(|_| !written),
             revoking: match slot.stored {
                 Some(stored) => wanted.is_none() || !stored.revoking.is_empty(),
-                None => wanted.is_none() && writing.under_way,
+                None => wanted.is_none() && (writing.under_way || slot.lost && slot.cluster.is_some()),
             },
             stuck: slot.stored.and_then(|stored| stored.stuck.clone()),
             ..Self::default()
@@ -85,10 +86,7 @@ impl Standing {
         if staying(slot.cluster).is_none() {
             self.lag(plan.naming(name), || Lag::Missing);
         }
-        self.lag(self.selected.without(granted), || {
-            let kilobytes = MAX_SPEC_BYTES / 1000;
-            Lag::Failed(format!("not granted, as one MRA has room for {MAX_OBJECTS} bindings ({kilobytes} kB) on a cluster: move it to another MRA"))
-        });
+        self.lag(self.selected.without(granted), || Lag::NoRoom);
         let verdict = |tag| slot.stored?.grants.iter().find(|(other, _)| *other == tag).map(|(_, verdict)| verdict);
         let left_behind = plan.filter(|i, entry| {
             let dropped = slot.stored.is_some_and(|stored| stored.revoking.contains(&entry.tag));

@@ -12,6 +12,7 @@ use lanyard_api::{
     },
     conditions,
     names::first_few,
+    permission::{MAX_OBJECTS, MAX_SPEC_BYTES},
 };
 use std::collections::BTreeMap;
 
@@ -102,6 +103,11 @@ fn describe(lags: &BTreeMap<&Lag, Vec<&ClusterName>>) -> String {
         match lag {
             Lag::Missing => format!("missing cluster {clusters}"),
             Lag::Failed(why) => format!("on {clusters}: {why}"),
+            Lag::NoRoom => format!(
+                "on {clusters}: not granted, as one MRA has room for {MAX_OBJECTS} bindings ({} kB) on a cluster: \
+                 move it to another MRA",
+                MAX_SPEC_BYTES / 1000
+            ),
             Lag::Revoking => format!("waiting for {clusters} to confirm the revocation"),
             Lag::NotReady => format!("waiting for {clusters} (not Ready)"),
             Lag::Unconfirmed => format!("waiting for {clusters}"),
@@ -119,7 +125,7 @@ fn progress(entry: usize, tally: &Tally) -> (Phase, &'static str, String) {
         }
         None => return (Phase::Active, reason::PERMISSION_APPLIED, confirmed),
         Some(Lag::Missing) => (Phase::Error, reason::MISSING_CLUSTERS),
-        Some(Lag::Failed(_)) => (Phase::Error, reason::PERMISSION_FAILED),
+        Some(Lag::Failed(_) | Lag::NoRoom) => (Phase::Error, reason::PERMISSION_FAILED),
         Some(Lag::Revoking) => (Phase::Pending, reason::REVOCATION_PENDING),
         Some(Lag::NotReady | Lag::Unconfirmed) => (Phase::Pending, reason::CLUSTERS_VALID),
     };
@@ -129,11 +135,13 @@ fn progress(entry: usize, tally: &Tally) -> (Phase, &'static str, String) {
 fn expiry(position: usize, entry: &Entry, tally: &Tally) -> (Phase, &'static str, String) {
     let (counts, mut lags) = (tally.counts(position), lags(position, tally));
     lags.remove(&Lag::Missing);
+    // Where it did not fit there is nothing to remove.
+    let granted = counts.selected - lags.remove(&Lag::NoRoom).map_or(0, |clusters| clusters.len() as i32);
     if counts.held > 0 {
         lags.entry(&Lag::Unconfirmed).or_default().extend(tally.holding(position));
     }
     let at = entry.expires_at.as_ref().map(|at| format!(" at {}", at.0)).unwrap_or_default();
-    let message = format!("expired{at}; removal confirmed by {} of {} clusters", counts.expired, counts.selected);
+    let message = format!("expired{at}; removal confirmed by {} of {granted} clusters", counts.expired);
     match lags.keys().next() {
         None => (Phase::Expired, reason::EXPIRED, message),
         Some(Lag::Failed(_)) => (Phase::Error, reason::EXPIRED, format!("{message}; {}", describe(&lags))),

@@ -2,7 +2,7 @@
 
 use super::{
     plan::{Assignment, EntrySet, staying},
-    summary::Summary,
+    summary::{Summary, Verdict},
 };
 use lanyard_api::{ClusterName, cluster::Cluster};
 
@@ -15,6 +15,8 @@ pub struct Slot<'a> {
     pub name: Option<&'a ClusterName>,
     pub cluster: Option<&'a Cluster>,
     pub stored: Option<&'a Summary>,
+    /// One of this name went with its namespace, so the member may still hold what that granted.
+    pub lost: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,8 @@ impl Slot<'_> {
         let Some(stored) = self.stored else {
             // Without its finalizer an MRA could vanish before its grants do.
             let may_grant = self.assignment.is_some_and(Assignment::has_finalizer);
-            return (may_grant && !granted.is_empty()).then_some(Step::Create(granted));
+            let owes_an_answer = self.lost && staying(self.cluster).is_some();
+            return (may_grant && (owes_an_answer || !granted.is_empty())).then_some(Step::Create(granted));
         };
         if stored.deleting {
             return (self.cluster.is_none() && stored.has_finalizer).then_some(Step::Release);
@@ -53,6 +56,21 @@ impl Slot<'_> {
                 (!intact).then_some(Step::Update(granted))
             }
         }
+    }
+
+    /// In words, each assignment that the member confirms now and did not in `old`.
+    pub fn newly_held(self, old: &Summary) -> Vec<String> {
+        let plan = self.assignment.and_then(|mra| mra.plan.as_ref().ok());
+        let (Some(plan), Some(name), Some(new)) = (plan, self.name, self.stored) else { return Vec::new() };
+        // The words come from the plan, so they fit no other spec.
+        if new.deleting || new.spec != Some(plan.digest(plan.granted(name, self.cluster))) {
+            return Vec::new();
+        }
+        let holds = |summary: &Summary, tag| summary.grants.contains(&(tag, Verdict::Held));
+        let fresh = plan.entries.iter().filter(|e| holds(new, e.tag) && !(old.spec == new.spec && holds(old, e.tag)));
+        fresh
+            .map(|e| format!("{} {}: {} (ClusterRole {})", plan.subject.kind, plan.subject.name, e.name, e.role))
+            .collect()
     }
 
     fn step_for_hand_written(self) -> Option<Step> {

@@ -1,7 +1,7 @@
 //! The pure parts together, on a hub that is a few maps.
 
 use super::{
-    plan::Assignment,
+    plan::{Assignment, EntrySet},
     standing::{Standing, Tally, Writing},
     status::status,
     step::{Slot, Step},
@@ -66,12 +66,13 @@ fn stored(mra: &Assignment, edit: impl FnOnce(&mut Value)) -> Summary {
 }
 
 fn step(assignment: Option<&Assignment>, cluster: Option<&Cluster>, stored: &Summary) -> Option<Step> {
-    Slot { assignment, name: Some(&east()), cluster, stored: Some(stored) }.step()
+    Slot { assignment, name: Some(&east()), cluster, stored: Some(stored), lost: false }.step()
 }
 
 fn phases(mra: &Assignment, cluster: &Cluster, stored: &Summary, writing: &Writing) -> Vec<Phase> {
     let mut tally = Tally::new(mra);
-    let slot = Slot { assignment: Some(mra), name: Some(&east()), cluster: Some(cluster), stored: Some(stored) };
+    let slot =
+        Slot { assignment: Some(mra), name: Some(&east()), cluster: Some(cluster), stored: Some(stored), lost: false };
     tally.set(east(), Standing::of(slot, writing));
     status(mra, &tally, jiff::Timestamp::now()).role_assignments.iter().map(|entry| entry.status).collect()
 }
@@ -153,7 +154,8 @@ fn status_stays_small_and_still_with_five_thousand_clusters() {
     let mut mra = mra("ana", json!([on(&names.iter().map(String::as_str).collect::<Vec<_>>())]));
     let (mut tally, offline) = (Tally::new(&mra), cluster("Unknown"));
     for name in names.iter().map(|name| name.parse().unwrap()) {
-        let slot = Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&offline), stored: None };
+        let slot =
+            Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&offline), stored: None, lost: false };
         let standing = Standing::of(slot, &Writing::default());
         tally.set(name, standing);
     }
@@ -163,4 +165,40 @@ fn status_stays_small_and_still_with_five_thousand_clusters() {
     assert!(entry.message.contains("edge-0004 and 4995 more"), "{}", entry.message);
     assert!(serde_json::to_vec(&mra.status).unwrap().len() < 1500);
     assert_eq!(status(&mra, &tally, jiff::Timestamp::now()), mra.status);
+}
+
+#[test]
+fn what_never_fitted_expires_without_an_error() {
+    let namespaces: Vec<_> = (0..1000).map(|i| format!("n{i}")).collect();
+    let mut over = view("over", &["east"], &namespaces);
+    over["expiresAt"] = json!(LONG_AGO);
+    let mra = mra("ana", json!([view("fits", &["east"], &namespaces), over]));
+    let phases = phases(&mra, &cluster("True"), &stored(&mra, |_| {}), &Writing::default());
+    assert_eq!(phases, [Phase::Active, Phase::Expired]);
+}
+
+#[test]
+fn a_grant_is_news_once_whatever_other_clusters_do() {
+    let (mra, name, ready) = (mra("ana", json!([on(&["east", "absent"])])), east(), cluster("True"));
+    let news = |old, new| {
+        Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&ready), stored: Some(new), lost: false }
+            .newly_held(old)
+    };
+    let (waiting, held) = (stored(&mra, |object| object["status"] = json!({})), stored(&mra, |_| {}));
+    let other = stored(&mra, |object| object["spec"]["roleBindings"][0]["subject"]["name"] = json!("eve"));
+    assert_eq!(news(&waiting, &held), ["User ana: a (ClusterRole view)"]);
+    for (old, new) in [(&held, &held), (&held, &waiting), (&waiting, &other)] {
+        assert!(news(old, new).is_empty());
+    }
+}
+
+#[test]
+fn a_permission_that_went_with_its_namespace_is_no_confirmation() {
+    let (mut mra, name, offline) = (mra("ana", json!([on(&["east"])])), east(), cluster("Unknown"));
+    mra.meta.deletion_timestamp = Some(lanyard_api::conditions::now());
+    let lost = Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&offline), stored: None, lost: true };
+    let outlook = |slot: Slot| (slot.step(), Standing::of(slot, &Writing::default()).revoking);
+    assert_eq!(outlook(lost), (Some(Step::Create(EntrySet::default())), true));
+    assert_eq!(outlook(Slot { lost: false, ..lost }), (None, false));
+    assert_eq!(outlook(Slot { cluster: None, ..lost }), (None, false));
 }

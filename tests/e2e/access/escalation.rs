@@ -125,6 +125,15 @@ async fn under_profile_grants_the_member_confines_its_agent() -> Result<()> {
     let upgrade = ["upgrade", "lanyard-agent", &chart, "-n", NAMESPACE, "--reuse-values"];
     member.helm(&upgrade).args(["--set", "bindableClusterRoles={edit}"]).await?;
     member.wait_can_i(Member::AGENT, "bind", "clusterroles.rbac.authorization.k8s.io view", "", false).await?;
+    let granted = bindings(&member, "default").await?;
+    let held = granted.iter().find(|binding| binding["subjects"][0]["name"] == ana).context("no binding")?;
+    let held = format!("{RBAC}/namespaces/default/rolebindings/{}", held["metadata"]["name"].as_str().unwrap());
+    member.patch(&held, &json!({"metadata": {"finalizers": ["example.com/held"]}})).await?;
+    let dry_run = format!("{held}?dryRun=All");
+    eventually("the new list is in force", || {
+        assert_forbidden(&agent, "PATCH", &dry_run, &none, "bindableClusterRoles")
+    })
+    .await?;
     revoke(&hub, &path).await?;
     sees_pods(&member, &ana, "default", false).await?;
 

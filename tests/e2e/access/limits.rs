@@ -32,6 +32,13 @@ fn large_permission(bindings: usize) -> Value {
 pub async fn are_admitted_and_enforced(hub: &Session) -> Result<()> {
     let permissions = format!("/apis/{API_VERSION}/namespaces/default/clusterpermissions");
     hub.create(&format!("{permissions}?dryRun=All"), &large_permission(MAX_OBJECTS)).await?;
+    let mut selecting = large_permission(MAX_OBJECTS);
+    for binding in selecting["spec"]["roleBindings"].as_array_mut().unwrap() {
+        binding.as_object_mut().unwrap().remove("namespace");
+        binding["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "shop"},
+            "matchExpressions": [{"key": "example.com/env", "operator": "NotIn", "values": ["prod", "staging"]}]});
+    }
+    hub.create(&format!("{permissions}?dryRun=All"), &selecting).await?;
     let mut slip = large_permission(MAX_OBJECTS);
     slip["spec"]["roleBindings"][MAX_OBJECTS - 1]["subjects"][1]["oops"] = json!(1);
     for (collection, object, text) in [

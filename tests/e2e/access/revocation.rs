@@ -145,3 +145,31 @@ async fn a_revocation_waits_for_an_offline_member_and_says_so() -> Result<()> {
     wait_event(&hub, &ana, "Revoked", &west.name).await?;
     wait_pending(0.0).await
 }
+
+#[tokio::test]
+async fn deleting_a_clusters_namespace_confirms_nothing() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("away")).run(&plane).await?;
+    let ana = unique("ana");
+    let one = assignment("a", "view", &["default"], named(&[&member.name, "absent"]));
+    let path = hub.apply_json(&mra(&ana, user(&ana), &[one])).await?;
+    // The missing cluster does not keep the grant on the other out of the record.
+    wait_event(&hub, &ana, "Granted", &format!("(ClusterRole view) on {}", member.name)).await?;
+
+    member.agent.kill();
+    let permission = permission_of(&ana, &member.name);
+    let old = hub.get(&permission).await?;
+    hub.delete(&path).await?;
+    hub.delete(&format!("/api/v1/namespaces/{}", member.hub_namespace())).await?;
+    hub.wait_for(&permission, |new| new["metadata"]["uid"] != old["metadata"]["uid"]).await?;
+    let waiting = format!("waiting for {} to confirm the revocation", member.name);
+    wait_status(&hub, &path, |mra| says(condition(mra, "Ready"), &waiting)).await?;
+    let events = format!("/api/v1/namespaces/{GLOBAL_NAMESPACE}/events?fieldSelector=involvedObject.name={ana}");
+    assert!(hub.list(&events).await?.iter().all(|event| event["reason"] != "Revoked"));
+    sees_pods(&member, &ana, "default", true).await?;
+
+    member.agent.start()?;
+    hub.wait_gone(&path).await?;
+    assert!(bindings(&member, "default").await?.iter().all(|binding| binding["subjects"][0]["name"] != ana));
+    wait_event(&hub, &ana, "Revoked", &member.name).await
+}

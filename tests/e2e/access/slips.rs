@@ -82,6 +82,12 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
     let (first, second) = ("/spec/roleAssignments/0", "/spec/roleAssignments/1");
     let (selection, selector) =
         (format!("{second}/clusterSelection"), format!("{second}/clusterSelection/labelSelector"));
+    let testing = |key: &str, operator: &str, values: &[&str]| {
+        edited(&good, &selector, |s| {
+            s["matchExpressions"][0] = json!({"key": key, "operator": operator, "values": values})
+        })
+    };
+    hub.create(&format!("{MRAS}?dryRun=All"), &testing("example.com/Env_1", "In", &["", "A_b.c-1"])).await?;
     for (slip, text) in [
         (renamed(&good, first, "targetNamespaces", "targetNamespace"), "`targetNamespace` in spec.roleAssignments[]"),
         (renamed(&good, second, "expiresAt", "expires"), "`expires`"),
@@ -94,6 +100,14 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
         (edited(&good, &selection, |s| s["clusterNames"] = json!(["east"])), "clusterSelection needs"),
         (edited(&good, "/spec/subject", |s| s["kind"] = json!("User")), "subject.namespace"),
         (edited(&good, second, |a| a["name"] = json!("a")), "two different assignments are named a"),
+        (testing("env", "NotIn", &["prod, staging"]), "not a label value"),
+        (testing("env", "NotIn", &[""]), "empty value"),
+        (testing("", "DoesNotExist", &[]), "not a label key"),
+        (testing("env=prod", "DoesNotExist", &[]), "`env=prod` is not a label key"),
+        (edited(&good, &selector, |s| s["matchLabels"]["env"] = json!("a b")), "`matchLabels`"),
+        (edited(&good, second, |a| a["expiresAt"] = json!("9999-12-31T23:59:59Z")), "before the year 9999"),
+        (edited(&good, "/spec/subject", |s| s["namespace"] = json!("CI")), "subject.namespace"),
+        (edited(&good, first, |a| a["clusterRole"] = json!("..")), "`clusterRole`"),
     ] {
         assert_refused(hub, MRAS, &slip, text).await?;
     }
@@ -105,6 +119,11 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
         (edited(&permission, binding, |b| b["namespace"] = json!("dev")), "exactly one of namespace and"),
         (edited(&permission, "/spec/roles/0", |r| *r = json!({"rules": []})), "exactly one of namespace and"),
         (edited(&permission, "/spec/clusterRoleBinding", |b| *b = json!({})), "subject or subjects"),
+        (
+            edited(&permission, binding, |b| b["namespaceSelector"]["matchExpressions"][0]["key"] = json!("")),
+            "label key",
+        ),
+        (edited(&permission, binding, |b| b["expiresAt"] = json!("9999-12-31T23:59:59Z")), "before the year 9999"),
     ] {
         assert_refused(hub, PERMISSIONS, &slip, text).await?;
     }
