@@ -19,9 +19,9 @@ async fn main() -> Result<()> {
     let (from_git, from_packages, charts) =
         (process::folder("git")?, process::folder("crates")?, process::folder("charts")?);
 
-    // Without `--rev`, cargo takes what it compiled for an earlier commit as current.
-    let (url, commit) = (format!("file://{}", repo("")), run("git", &["rev-parse", "HEAD"]).dir(&source).await?);
-    install(&from_git)?.args(["--locked", "--git", &url, "--rev", commit.trim()]).args(PROGRAMS).await?;
+    // Cargo would take what it compiled for an earlier commit of the same URL as current.
+    tools::cargo(&["clean", "--workspace"]).dir(&source).env("CARGO_TARGET_DIR", target()).await?;
+    install(&from_git)?.args(["--locked", "--git", &format!("file://{}", repo(""))]).args(PROGRAMS).await?;
     install_packages(&source, &from_packages).await?;
     let helm = Run::new(process::command(tools::HELM.bin().await?.join("helm"))).dir(&source);
     helm.args(["package", "charts/lanyard-hub", "charts/lanyard-agent", "--destination"]).args([&charts]).await?;
