@@ -51,7 +51,9 @@ fn target() -> PathBuf {
 
 fn install(root: &Path) -> Result<Run> {
     let root = root.to_str().context("a temporary folder's name is not text")?;
-    Ok(tools::cargo(&["install", "--debug", "--root", root]).env("CARGO_TARGET_DIR", target()))
+    let install = tools::cargo(&["install", "--debug", "--root", root]).env("CARGO_TARGET_DIR", target());
+    // A package lacks the workspace's profile, and would compile every dependency again.
+    Ok(install.env("CARGO_PROFILE_DEV_DEBUG", "false"))
 }
 
 /// Unpacks the crates that a registry would get, and installs from them alone.
