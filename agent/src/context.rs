@@ -31,6 +31,8 @@ pub struct Report {
     pub tunnel_open: Option<bool>,
     /// `None` until the ledger has been read.
     pub orphans: Option<Orphans>,
+    /// While true, no grant is repaired or expired.
+    pub ledger_is_unreadable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

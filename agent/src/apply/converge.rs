@@ -131,7 +131,9 @@ impl<R: Rules> Engine<R> {
         if likely_absent && let Some(created) = create().await? {
             return Ok(created);
         }
-        let Some(mut live) = target.get().await? else { return create().await?.ok_or(ApplyError::Raced) };
+        let may_exceed = R::FAIL_SAFE == FailSafe::Go && last.is_some_and(|last| last.manifest != wanted.digest);
+        let live = target.get().await.map_err(if may_exceed { ApplyError::NotRevoked } else { ApplyError::Api })?;
+        let Some(mut live) = live else { return create().await?.ok_or(ApplyError::Raced) };
 
         let manifest = manifest_for(Some(&live));
         let (ours, inherited) = (self.is_ours(wanted.key, last, &live), self.rules.inherits(&live));

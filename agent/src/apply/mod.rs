@@ -8,6 +8,7 @@ mod kinds;
 pub mod object;
 mod record;
 mod release;
+mod strays;
 mod undeclared;
 mod watches;
 

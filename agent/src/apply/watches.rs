@@ -30,10 +30,12 @@ pub struct Seen<D> {
 }
 
 type Watch<D> = Arc<Mirror<Seen<D>>>;
+type NewWatch<D> = (Arc<Kind>, Watch<D>, AbortRegistration);
+type Running<D> = HashMap<Arc<Kind>, (Watch<D>, AbortHandle)>;
 
 pub struct Watches<D> {
-    running: Mutex<HashMap<Arc<Kind>, (Watch<D>, AbortHandle)>>,
-    to_start: Mutex<Vec<(Arc<Kind>, Watch<D>, AbortRegistration)>>,
+    running: Mutex<Running<D>>,
+    to_start: Mutex<Vec<NewWatch<D>>>,
     wanted: Notify,
 }
 

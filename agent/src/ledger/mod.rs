@@ -39,6 +39,8 @@ struct State<E> {
     pages: BTreeMap<u32, Page<E>>,
     with_room: BTreeSet<u32>,
     dirty: BTreeSet<u32>,
+    /// Removals that are not on the member yet, by page and revision.
+    removed: Vec<(Digest, u32, u64)>,
 }
 
 struct Page<E> {
@@ -67,6 +69,7 @@ impl<E: Entry> Ledger<E> {
                 pages: BTreeMap::new(),
                 with_room: BTreeSet::new(),
                 dirty: BTreeSet::new(),
+                removed: Vec::new(),
             };
             match book.read(|number, stored, entries| state.load(number, stored, entries)).await {
                 Ok(()) => return Self { book, state: Mutex::new(state), changed: Notify::new() },
@@ -102,11 +105,12 @@ impl<E: Entry> Ledger<E> {
     pub fn remove(&self, key: Digest) {
         let state = &mut *self.state.lock();
         if let Some(number) = state.page_of.remove(&key) {
-            self.edit(state, number, |page| page.entries.retain(|(other, ..)| *other != key));
+            let revision = self.edit(state, number, |page| page.entries.retain(|(other, ..)| *other != key));
+            state.removed.push((key, number, revision));
         }
     }
 
-    fn edit(&self, state: &mut State<E>, number: u32, edit: impl FnOnce(&mut Page<E>)) {
+    fn edit(&self, state: &mut State<E>, number: u32, edit: impl FnOnce(&mut Page<E>)) -> u64 {
         let page = state.pages.entry(number).or_insert_with(|| Page::new(Stored::Absent));
         page.revision += 1;
         edit(page);
@@ -117,22 +121,24 @@ impl<E: Entry> Ledger<E> {
         }
         state.dirty.insert(number);
         self.changed.notify_one();
+        page.revision
     }
 
-    /// Returns once this entry, as it is now, is on the member.
+    /// Returns once this entry as it is now, or its removal, is on the member.
     pub async fn save(&self, key: Digest) -> kube::Result<()> {
-        let wanted = {
+        let changes: Vec<_> = {
             let state = self.state.lock();
-            state.page_of.get(&key).copied().zip(state.find(key).map(|(_, revision, _)| *revision))
+            let removals = state.removed.iter().filter(|(other, ..)| *other == key).map(|(_, page, at)| (*page, *at));
+            removals.chain(state.page_of.get(&key).copied().zip(state.find(key).map(|(_, at, _)| *at))).collect()
         };
-        match wanted {
-            Some((number, revision)) => self.save_page(number, revision).await,
-            None => Ok(()),
+        for (number, revision) in changes {
+            self.save_page(number, revision).await?;
         }
+        Ok(())
     }
 
     /// Returns once every change so far, removals too, is on the member.
-    pub async fn save_all(&self) -> kube::Result<()> {
+    async fn save_all(&self) -> kube::Result<()> {
         let dirty: Vec<_> = {
             let state = self.state.lock();
             state.dirty.iter().filter_map(|number| Some((*number, state.pages.get(number)?.revision))).collect()
@@ -176,6 +182,7 @@ impl<E: Entry> Ledger<E> {
         let Some((written, entries)) = snapshot else { return Ok(()) };
         self.book.write(number, &mut stored, &entries).await?;
         let state = &mut *self.state.lock();
+        state.removed.retain(|(_, page, revision)| *page != number || *revision > written);
         if let Some(page) = state.pages.get_mut(&number) {
             page.saved = written;
             if page.revision == written {
@@ -200,6 +207,7 @@ impl<E: Entry> State<E> {
             if self.page_of.contains_key(&key) {
                 page.revision = 1;
                 self.dirty.insert(number);
+                self.removed.push((key, number, 1));
                 continue;
             }
             self.page_of.insert(key, number);

@@ -1,7 +1,7 @@
 //! Making the member match one ClusterPermission. Nothing here calls the hub, so no outage delays an expiry or a repair.
 
 use super::{
-    Permissions, Pulled, Remembered,
+    Permissions, Pulled, Remembered, STRAYS,
     outcome::{ObjectOutcome, Outcome, State},
     plan::{self, Binding, Content, Place, RbacKind},
 };
@@ -26,6 +26,10 @@ use std::{
 };
 
 const OBJECTS_AT_ONCE: usize = 16;
+/// Selectors can multiply a small spec past the agent's memory.
+const MAX_EXPANSION: usize = 20_000;
+/// How long a revocation waits for the ledger.
+const SAVE_FIRST_FOR: Duration = Duration::from_secs(1);
 /// Timers stand still while a machine is suspended and ignore a corrected clock, so a long wait is taken in steps.
 const RECHECK_EXPIRY_EVERY: Duration = Duration::from_secs(60);
 
@@ -33,12 +37,14 @@ impl Permissions {
     pub(super) async fn enforce(&self, name: &str) -> anyhow::Result<Next> {
         let pulled = self.pulled(name);
         let current = self.remember(name, pulled.as_deref());
-        // Saved first, so that a restart without the hub cannot bring back what this pass revokes.
-        let saved = self.memory.save_all().await;
+        // Saved first, so that a restart without the hub cannot bring back what this pass revokes. If that fails, the
+        // revocation goes ahead, and is not confirmed until the save below succeeds.
+        let _ = tokio::time::timeout(SAVE_FIRST_FOR, self.memory.save(Remembered::key_of(name))).await;
 
         let now = Timestamp::now();
         let (mut objects, wanted, next_expiry) = self.survey(current.as_deref(), now).await;
-        let mut unrevoked = self.revoke(name, &wanted).await;
+        let keep: HashSet<Digest> = wanted.iter().map(|(_, wanted)| wanted.key).collect();
+        let mut unrevoked = self.revoke(name, |key| !keep.contains(&key)).await;
 
         let owner = current.as_ref().map(|current| current.owner.clone()).unwrap_or_default();
         // A newer version or an expiry may hold a revocation, which must not wait for the grants of this one.
@@ -46,31 +52,47 @@ impl Permissions {
             next_expiry.is_some_and(|at| at <= Timestamp::now())
                 || self.pulled(name).map(|now| now.owner.clone()) != pulled.as_ref().map(|then| then.owner.clone())
         };
-        let results = self.grant(&owner, &wanted, is_overtaken).await;
-        if results.len() < wanted.len() {
-            return Ok(Next::After(Duration::ZERO));
-        }
-        let mut retry = !unrevoked.is_empty();
-        for ((place, wanted), result) in wanted.iter().zip(results) {
-            if let Err(error) = &result {
-                retry = true;
-                if matches!(error, ApplyError::NotRevoked(_)) {
+        let (roles, bindings): (Vec<_>, Vec<_>) =
+            wanted.into_iter().partition(|(place, _)| place.kind <= RbacKind::Role);
+        let mut retry = false;
+        for stage in [roles, bindings] {
+            // A role of that name that is not ours may allow anything.
+            let lacks_own_role = |place: &Place| {
+                let role = objects.get(place).and_then(|object| objects.get(object.role.as_ref()?));
+                role.is_some_and(|role| role.state != State::Applied)
+            };
+            let (withheld, stage): (Vec<_>, Vec<_>) = stage.into_iter().partition(|(place, _)| lacks_own_role(place));
+            let keys: HashSet<_> = withheld.iter().map(|(_, wanted)| wanted.key).collect();
+            unrevoked.extend(self.revoke(name, |key| keys.contains(&key)).await);
+            let results = self.grant(&owner, &stage, is_overtaken).await;
+            if results.len() < stage.len() {
+                return Ok(Next::After(Duration::ZERO));
+            }
+            let mut states =
+                vec![State::Conflict("it is withheld until its role is applied".to_owned()); withheld.len()];
+            for ((_, wanted), result) in stage.iter().zip(results) {
+                if let Err(error @ ApplyError::NotRevoked(_)) = &result {
                     unrevoked.push((wanted.id.clone(), error.to_string()));
                 }
+                retry |= result.is_err();
+                states.push(result.map_or_else(State::from, |()| State::Applied));
             }
-            if let Some(object) = objects.get_mut(place) {
-                object.state = result.map_or_else(State::from, |()| State::Applied);
+            for ((place, _), state) in withheld.iter().chain(&stage).zip(states) {
+                objects.entry(place.clone()).and_modify(|object| object.state = state);
             }
         }
-        if current.as_ref().is_some_and(|current| current.spec.validate == Some(true)) {
+        // Any of them may once have been this permission's.
+        unrevoked.extend(self.revoke(STRAYS, |_| true).await);
+        let validate = current.as_ref().is_some_and(|current| current.spec.validate == Some(true));
+        if validate {
             self.find_missing_roles(&mut objects).await;
         }
 
-        let saved = saved.and(self.engine.claims.ledger.save_all().await);
-        let unsaved = saved.err().map(|error| describe(&error));
-        retry |= unsaved.is_some();
-        let validate = current.is_some_and(|current| current.spec.validate == Some(true));
-        self.conclude(name, pulled.map(|pulled| Outcome::new(&pulled, validate, objects, unrevoked, unsaved)));
+        let unsaved = self.save(name).await.err().map(|error| describe(&error));
+        retry |= unsaved.is_some() || !unrevoked.is_empty();
+        // One that is not held yet has not been looked at.
+        let answered = pulled.filter(|pulled| pulled.is_held() || pulled.is_deleted || current.is_some());
+        self.conclude(name, answered.map(|pulled| Outcome::new(&pulled, validate, objects, unrevoked, unsaved)));
 
         let until_expiry =
             next_expiry.map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
@@ -88,17 +110,31 @@ impl Permissions {
         let confirmed_missing = self.missing.lock().remove(name);
         match pulled {
             Some(pulled) if pulled.is_deleted => self.memory.remove(key),
-            Some(Pulled { owner, spec: Ok(spec), .. }) => {
-                self.memory.put(Remembered { owner: owner.clone(), spec: spec.clone() })
-            }
-            // The earlier object of this name was deleted, and its grants with it.
-            Some(invalid) if self.memory.get(key).is_some_and(|old| old.owner.uid != invalid.owner.uid) => {
-                self.memory.remove(key)
+            Some(pulled) => {
+                let is_known = self.memory.get(key).is_some_and(|old| old.owner.uid == pulled.owner.uid);
+                match &pulled.spec {
+                    // Without the finalizer it could be deleted with nobody waiting for the revocation.
+                    Ok(spec) if is_known || pulled.is_held() => {
+                        self.memory.put(Remembered { owner: pulled.owner.clone(), spec: spec.clone() });
+                    }
+                    _ if is_known => {}
+                    // An earlier object of this name was deleted, and its grants with it.
+                    _ => self.memory.remove(key),
+                }
             }
             None if confirmed_missing => self.memory.remove(key),
-            Some(_) | None => {}
+            None => {}
         }
         self.memory.get(key)
+    }
+
+    /// Returns once the ledger on the member has this permission's spec and its objects' UIDs.
+    async fn save(&self, name: &str) -> kube::Result<()> {
+        self.memory.save(Remembered::key_of(name)).await?;
+        for record in self.engine.claims.of(name) {
+            self.engine.claims.ledger.save(record.key()).await?;
+        }
+        Ok(())
     }
 
     /// Every object that the permission speaks of, those of them to apply, and the next time at which one expires.
@@ -118,6 +154,15 @@ impl Permissions {
         let grant_owner =
             cluster_roles.get(&ObjectKey::cluster_scoped(GRANT_OWNER)).and_then(|uid| Option::clone(&uid));
 
+        let size = plan::size(&permission.spec, &namespaces);
+        if size > MAX_EXPANSION {
+            let place =
+                Place { kind: RbacKind::RoleBinding, namespace: String::new(), name: permission.owner.name.clone() };
+            let why =
+                format!("nothing is granted, as the selectors give {size} objects and the limit is {MAX_EXPANSION}");
+            objects.insert(place, ObjectOutcome { state: State::Failed(why), role: None, role_is_missing: false });
+            return (objects, wanted, next_expiry);
+        }
         for (place, content) in plan::plan(&permission.owner.name, &permission.spec, &namespaces) {
             let binding = if let Content::Binding(binding) = &content { Some(binding) } else { None };
             let expires_at = binding.and_then(|binding| binding.expires_at);
@@ -142,10 +187,9 @@ impl Permissions {
         (objects, wanted, next_expiry)
     }
 
-    /// Removes whatever the owner holds and no longer wants. Returns what is still there, and why.
-    async fn revoke(&self, owner: &str, wanted: &[(Place, Wanted)]) -> Vec<(ObjectId, String)> {
-        let keep: HashSet<Digest> = wanted.iter().map(|(_, wanted)| wanted.key).collect();
-        let unwanted = self.engine.claims.of(owner).into_iter().filter(|record| !keep.contains(&record.key()));
+    /// Removes those of the owner's objects that are unwanted. Returns what is still there, and why.
+    async fn revoke(&self, owner: &str, is_unwanted: impl Fn(Digest) -> bool) -> Vec<(ObjectId, String)> {
+        let unwanted = self.engine.claims.of(owner).into_iter().filter(|record| is_unwanted(record.key()));
         let removals = unwanted.map(|record| async move {
             let error = self.engine.release(owner, record.key(), Disposal::Delete).await.err();
             if error.is_none() && record.applied.is_some() {

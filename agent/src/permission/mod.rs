@@ -19,7 +19,13 @@ use lanyard_api::{
     permission::{ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus},
     raw::Raw,
 };
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::found, mirror::Version, write};
+use lanyard_daemon::{
+    Mirror, Next, ObjectKey, Queue,
+    errors::{describe, found},
+    mirror::Version,
+    retry::Backoff,
+    write,
+};
 use outcome::Outcome;
 use parking_lot::Mutex;
 use rules::Grants;
@@ -35,6 +41,11 @@ use surroundings::Surroundings;
 const PERMISSIONS_AT_ONCE: usize = 256;
 const REPORTS_AT_ONCE: usize = 8;
 const RETRY_CAP: Duration = Duration::from_secs(8);
+
+/// Owns the grants that the ledger has lost, until they are revoked. No permission can have this name.
+const STRAYS: &str = "/strays";
+/// How long the ledger may take to open before the cluster stops counting as ready.
+const OPEN_WITHIN: Duration = Duration::from_secs(20);
 
 /// A ClusterPermission as the hub has it.
 struct Pulled {
@@ -68,10 +79,13 @@ struct Permissions {
 
 pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let to_enforce = Queue::new(RETRY_CAP);
-    let (memory, engine) = tokio::join!(
-        Ledger::open(context.member.client(), context.namespace(), "permission"),
-        Engine::open(&context, Grants, to_enforce.clone()),
-    );
+    let trouble = async {
+        tokio::time::sleep(OPEN_WITHIN).await;
+        context.report.send_modify(|report| report.ledger_is_unreadable = true);
+        std::future::pending().await
+    };
+    let (memory, engine) = tokio::select! { opened = open(&context, &to_enforce) => opened, never = trouble => never };
+    context.report.send_if_modified(|report| std::mem::take(&mut report.ledger_is_unreadable));
     let this = &Permissions {
         api: Api::namespaced(context.hub.client(), &context.cluster().namespace()),
         context,
@@ -91,7 +105,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let pull = async {
         this.context.hub.ready().await;
         let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
-            let version = |pulled: &Pulled| (pulled.owner.clone(), pulled.is_deleted, pulled.spec.clone());
+            let version =
+                |pulled: &Pulled| (pulled.owner.clone(), pulled.is_deleted, pulled.is_held(), pulled.spec.clone());
             if old.map(version) != new.map(version) {
                 this.to_enforce.add(key.name.clone());
             }
@@ -117,6 +132,21 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     }
 }
 
+async fn open(context: &Context, to_enforce: &Queue<String>) -> (Ledger<Remembered>, Engine<Grants>) {
+    let (memory, engine) = tokio::join!(
+        Ledger::open(context.member.client(), context.namespace(), "permission"),
+        Engine::open(context, Grants, to_enforce.clone()),
+    );
+    let (strays, mut backoff) = (Owner { name: STRAYS.to_owned(), ..Owner::default() }, Backoff::default());
+    for kind in plan::RbacKind::ALL {
+        while let Err(error) = engine.claim_strays(&strays, &kind.served()).await {
+            tracing::warn!(?kind, error = ?describe(&error), "cannot list granted objects; will retry");
+            backoff.wait().await;
+        }
+    }
+    (memory, engine)
+}
+
 impl Permissions {
     fn key(&self, name: &str) -> ObjectKey {
         ObjectKey::new(&self.context.cluster().namespace(), name)
@@ -140,26 +170,25 @@ impl Permissions {
 
     async fn report(&self, name: &str) -> anyhow::Result<Next> {
         let Some(pulled) = self.pulled(name) else { return self.confirm_missing(name).await };
-        let outcome = self.outcomes.lock().get(name).cloned();
-        let Some(outcome) = outcome.filter(|outcome| outcome.owner == pulled.owner) else { return Ok(Next::Done) };
-
         let mut finalizers = pulled.meta.finalizers.clone().unwrap_or_default();
-        let is_held = finalizers.iter().any(|finalizer| finalizer == AGENT_FINALIZER);
-        if outcome.is_cleared() && is_held {
-            finalizers.retain(|finalizer| finalizer != AGENT_FINALIZER);
+        if !pulled.is_deleted && !pulled.is_held() {
+            finalizers.push(AGENT_FINALIZER.to_owned());
             write::finalizers(&self.api, &pulled.meta, &finalizers).await?;
             return Ok(Next::Done);
         }
-        if !pulled.is_deleted && !is_held {
-            finalizers.push(AGENT_FINALIZER.to_owned());
+        let outcome = self.outcomes.lock().get(name).cloned();
+        let Some(outcome) = outcome.filter(|outcome| outcome.owner == pulled.owner) else { return Ok(Next::Done) };
+        if outcome.is_cleared() && pulled.is_held() {
+            finalizers.retain(|finalizer| finalizer != AGENT_FINALIZER);
             write::finalizers(&self.api, &pulled.meta, &finalizers).await?;
+            return Ok(Next::Done);
         }
         let status = outcome.status(&pulled.status);
         if status != pulled.status
             && let Some(written) = write::status(&self.api, &pulled.meta, &status).await?
         {
             let (version, written) = (Version::of(&written.metadata), Pulled::from(written));
-            let is_news = written.owner != pulled.owner;
+            let is_news = (&written.owner, written.is_held()) != (&pulled.owner, pulled.is_held());
             self.on_hub.record(self.key(name), version, written);
             // The watch will now skip every earlier version, so an edit that this answer shows is acted on here.
             if is_news {
@@ -180,6 +209,12 @@ impl Permissions {
         self.missing.lock().insert(name.to_owned());
         self.to_enforce.add(name.to_owned());
         Ok(Next::Done)
+    }
+}
+
+impl Pulled {
+    fn is_held(&self) -> bool {
+        self.meta.finalizers.iter().flatten().any(|finalizer| finalizer == AGENT_FINALIZER)
     }
 }
 

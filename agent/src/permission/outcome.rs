@@ -158,7 +158,7 @@ impl Outcome {
     fn resource_status(&self, old: Option<&ResourceStatus>) -> ResourceStatus {
         let mut old = old.cloned().unwrap_or_default();
         let mut before = HashMap::<_, Vec<Condition>>::new();
-        for kind in [RbacKind::ClusterRole, RbacKind::Role, RbacKind::ClusterRoleBinding, RbacKind::RoleBinding] {
+        for kind in RbacKind::ALL {
             let entries = list(&mut old, kind).drain(..);
             before.extend(entries.map(|entry| ((kind as u8, entry.namespace, entry.name), entry.condition)));
         }

@@ -21,6 +21,10 @@ pub enum RbacKind {
     RoleBinding,
 }
 
+impl RbacKind {
+    pub const ALL: [Self; 4] = [Self::ClusterRole, Self::Role, Self::ClusterRoleBinding, Self::RoleBinding];
+}
+
 /// The namespace is empty for a cluster-scoped kind. Roles sort before the bindings that may name them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -73,6 +77,13 @@ pub fn check(spec: &ClusterPermissionSpec) -> Result<(), String> {
         return Err("an empty resourceNames would allow every name: list some, or remove the key".to_owned());
     }
     Ok(())
+}
+
+/// How many objects [`plan`] would make at most, without making them.
+pub fn size(spec: &ClusterPermissionSpec, namespaces: &Namespaces) -> usize {
+    let roles = spec.roles.iter().map(|role| scope(&role.namespace, &role.namespace_selector, namespaces).len());
+    let bindings = spec.role_bindings.iter().map(|it| scope(&it.namespace, &it.namespace_selector, namespaces).len());
+    roles.chain(bindings).sum()
 }
 
 pub fn plan(name: &str, spec: &ClusterPermissionSpec, namespaces: &Namespaces) -> BTreeMap<Place, Content> {
@@ -237,6 +248,17 @@ mod tests {
         let [(_, Content::Binding(binding))] = places.as_slice() else { panic!("{places:?}") };
         assert_eq!(binding.subjects.iter().map(|subject| subject.name.as_str()).collect::<Vec<_>>(), ["x"]);
         assert_eq!(binding.role, "p");
+    }
+
+    #[test]
+    fn what_would_select_or_allow_everything_is_refused() {
+        let refusal = |role: Value| check(&serde_json::from_value(json!({"roles": [role]})).unwrap()).unwrap_err();
+        assert!(refusal(json!({"namespaceSelector": {}, "rules": []})).contains("namespaceSelector"));
+        assert!(refusal(json!({"rules": []})).contains("exactly one"));
+        assert!(
+            refusal(json!({"namespace": "a", "rules": [{"verbs": ["get"], "resourceNames": []}]}))
+                .contains("resourceNames")
+        );
     }
 
     #[test]

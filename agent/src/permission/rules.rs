@@ -52,7 +52,7 @@ impl Rules for Grants {
 }
 
 impl RbacKind {
-    fn served(self) -> Arc<Kind> {
+    pub fn served(self) -> Arc<Kind> {
         let (kind, plural, namespaced) = match self {
             Self::ClusterRole => ("ClusterRole", "clusterroles", false),
             Self::Role => ("Role", "roles", true),

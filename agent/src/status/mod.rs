@@ -15,7 +15,7 @@ use kube::{
     runtime::watcher,
 };
 use lanyard_api::{
-    cluster::{Cluster, ClusterStatus, HEARTBEAT_EVERY, RENEWAL_OVERDUE, TUNNEL_OPEN},
+    cluster::{Cluster, ClusterStatus, HEARTBEAT_EVERY, READY, RENEWAL_OVERDUE, TUNNEL_OPEN},
     conditions,
 };
 use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::code, mirror::Version};
@@ -131,7 +131,12 @@ fn merge_patch(status: &ClusterStatus) -> Value {
 
 /// Orphans that the agent does not know yet keep their stored value.
 fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, profile: Profile) -> ClusterStatus {
-    health.write_to(&mut status);
+    if report.ledger_is_unreadable && health.is_ready() {
+        let message = "the agent cannot read its ledger, so grants are neither repaired nor expired; its log says why";
+        conditions::set(&mut status.conditions, READY, false, "LedgerUnreadable", message, None);
+    } else {
+        health.write_to(&mut status);
+    }
     let agent = status.agent.get_or_insert_default();
     agent.version = env!("CARGO_PKG_VERSION").to_owned();
     agent.profile = match profile {
@@ -169,10 +174,7 @@ fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, pro
 mod tests {
     use super::*;
     use crate::context::CredentialReport;
-    use lanyard_api::{
-        cluster::{Orphans, READY},
-        conditions::Truth,
-    };
+    use lanyard_api::{cluster::Orphans, conditions::Truth};
 
     fn healthy() -> MemberHealth {
         MemberHealth::Ready { version: "v1.30.0".into() }
@@ -184,6 +186,7 @@ mod tests {
             credential: Some(CredentialReport { expires_at, overdue: Some("the hub signs nothing".into()) }),
             tunnel_open: Some(true),
             orphans: Some(Orphans { count: 3, items: Vec::new() }),
+            ledger_is_unreadable: false,
         }
     }
 
@@ -203,6 +206,15 @@ mod tests {
         let status = wanted(stored, &healthy(), &Report { credential: None, ..full_report() }, Profile::Full);
         assert_eq!(conditions::find(&status.conditions, RENEWAL_OVERDUE), None);
         assert_eq!(merge_patch(&status).pointer("/agent/credentialExpiresAt"), Some(&Value::Null));
+    }
+
+    #[test]
+    fn a_member_whose_grants_are_not_enforced_is_not_ready() {
+        let report = Report { ledger_is_unreadable: true, ..full_report() };
+        assert!(!conditions::is_true(
+            &wanted(ClusterStatus::default(), &healthy(), &report, Profile::Full).conditions,
+            READY
+        ));
     }
 
     #[test]

@@ -66,6 +66,7 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
             if !(is_same && this.reporting.lock().contains(&key.name)) {
                 queue.add(key.name.clone());
             }
+            WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
         };
         this.works.follow(this.api.clone(), watcher::Config::default().page_size(PAGE), |wire| wire.work, changed).await
     };

@@ -1,6 +1,6 @@
 //! Grants stay as written, and go when they should, whatever people do on the member.
 
-use super::{Permissions, RBAC, binding, object_reason, rules, user};
+use super::{APPLIED, Permissions, RBAC, binding, object_reason, rules, user};
 use crate::work::{Works, config_map};
 use futures::{StreamExt, TryStreamExt, stream};
 use lanyard_tests::prelude::*;
@@ -90,6 +90,79 @@ async fn a_name_in_use_is_a_conflict() -> Result<()> {
 }
 
 #[tokio::test]
+async fn nothing_is_confirmed_that_the_member_has_not_done() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let permissions = Permissions { hub: &hub, member: &member };
+    let [name, ann, bob] = ["edited", "ann", "bob"].map(unique);
+    let bound = format!("{RBAC}/clusterrolebindings/{name}");
+
+    // The name of a built-in role must not turn a narrow grant into that role.
+    let narrow = json!({"clusterRole": {"rules": rules("get", "nodes")}, "clusterRoleBinding": {"name": bob, "subject": user(&bob)}});
+    let shadowing = permissions.put("admin", narrow).await?;
+    let permission = permissions.settled(&shadowing, "False").await?;
+    ensure!(object_reason(&permission, "clusterRoleBindings", "", &bob) == "Conflict", "{permission}");
+    ensure!(member.get_opt(&format!("{RBAC}/clusterrolebindings/{bob}")).await?.is_none());
+    permissions.revoke(&shadowing).await?;
+
+    // A new role under the same name, with the agent killed between the delete and the create.
+    let path = permissions.grant(&name, json!({"clusterRoleBinding": binding(&ann, "admin")})).await?;
+    let no_creates = forbid(&member, &name, "CREATE").await?;
+    permissions.put(&name, json!({"clusterRoleBinding": binding(&ann, "view")})).await?;
+    member.wait_gone(&bound).await?;
+    member.agent.kill();
+    member.delete(&no_creates).await?;
+    member.agent.restart().await?;
+    permissions.settled(&path, "True").await?;
+    member.wait_can_i(&ann, "list", "pods", "", true).await?;
+    member.wait_can_i(&ann, "list", "secrets", "", false).await?;
+
+    // A slip that got past admission changes nothing.
+    let shim = hub.session(json!({"token": hub.service_account_token(NAMESPACE, "lanyard-hub-shim").await?})).await?;
+    let mut slipped = hub.get(&path).await?;
+    slipped["spec"]["clusterRoleBinding"] = binding(&bob, "admin");
+    slipped["spec"]["clusterRoleBinding"]["expires"] = "2020-01-01T00:00:00Z".into();
+    let (code, answer) = shim.call("PUT", &path, Some(&slipped)).await?;
+    ensure!(code == 200, "{answer}");
+    let permission = permissions.settled(&path, "False").await?;
+    ensure!(condition(&permission, "Validation")["message"].to_string().contains("`expires`"), "{permission}");
+    ensure!(member.get(&bound).await?["subjects"][0]["name"] == ann.as_str());
+
+    // The ledger is lost and the member refuses the delete: the permission is held until the binding is really gone.
+    let no_deletes = forbid(&member, &name, "DELETE").await?;
+    member.agent.kill();
+    member.kubectl(&["delete", "secrets", "-n", NAMESPACE, "-l", "lanyard.dev/ledger in (grant, permission)"]).await?;
+    hub.delete(&path).await?;
+    member.agent.restart().await?;
+    hub.wait_for(&path, |permission| condition(permission, APPLIED)["reason"] == "RevocationFailed").await?;
+    member.delete(&no_deletes).await?;
+    hub.wait_gone(&path).await?;
+    ensure!(member.get_opt(&bound).await?.is_none());
+    Ok(())
+}
+
+/// Has the member refuse one operation on one ClusterRoleBinding, until the returned path is deleted.
+async fn forbid(member: &Member, name: &str, operation: &str) -> Result<String> {
+    let (policy, api_version) = (unique("forbid"), "admissionregistration.k8s.io/v1");
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["clusterrolebindings"], "operations": [operation]});
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": format!("request.name != '{name}'")}]});
+    member.apply_json(&json!({"apiVersion": api_version, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": policy}, "spec": spec})).await?;
+    let spec = json!({"policyName": policy, "validationActions": ["Deny"]});
+    let binding = json!({"apiVersion": api_version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": policy}, "spec": spec});
+    let path = member.apply_json(&binding).await?;
+    let attempt = match operation {
+        "CREATE" => vec!["create", "clusterrolebinding", name, "--clusterrole=view", "--dry-run=server"],
+        _ => vec!["delete", "clusterrolebinding", name, "--dry-run=server"],
+    };
+    eventually("the policy is in force", || async {
+        let refusal = member.kubectl(&attempt).fails().await?;
+        ensure!(refusal.contains(&policy), "{refusal}");
+        Ok(())
+    })
+    .await?;
+    Ok(path)
+}
+
+#[tokio::test]
 async fn two_thousand_queued_works_do_not_hold_up_a_revocation() -> Result<()> {
     let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
@@ -106,13 +179,29 @@ async fn two_thousand_queued_works_do_not_hold_up_a_revocation() -> Result<()> {
         async move { hub.create(collection, &work).await.map(drop) }
     };
     stream::iter(works).map(create).buffer_unordered(16).try_collect::<()>().await?;
+    // A webhook that never answers keeps the Works queued, however fast the machine is.
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]});
+    let webhook = json!({
+        "name": "silent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 25,
+        "clientConfig": {"url": format!("https://{}/", silent.local_addr()?)}, "rules": [rule],
+    });
+    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    member
+        .apply_json(
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "silent"}, "webhooks": [webhook]}),
+        )
+        .await?;
     member.agent.restart().await?;
-    let waiting = || member.agent.metric("lanyard_works_waiting", &[]);
-    eventually("the Works are queued", || async { Ok(ensure!(waiting().await? > 1000.0)) }).await?;
+    let backlog = || async {
+        let waiting = member.agent.metric("lanyard_works_waiting", &[]).await?;
+        ensure!(waiting > 1500.0, "{waiting} Works are waiting");
+        Ok(())
+    };
+    eventually("the Works are queued", backlog).await?;
 
     hub.delete(&path).await?;
     member.wait_can_i("ann", "list", "pods", "", false).await?;
     hub.wait_gone(&path).await?;
-    ensure!(waiting().await? > 0.0, "the revocation waited for every Work");
-    Ok(())
+    backlog().await
 }

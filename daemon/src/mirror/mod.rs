@@ -1,7 +1,10 @@
 //! A local copy of what a watch sees, reduced to the part that its reader needs.
 
+mod guarded;
+
 use crate::{errors::describe, retry::Backoff};
 use futures::StreamExt;
+use guarded::Guarded;
 use kube::{
     Api, Resource,
     api::ObjectMeta,
@@ -147,13 +150,14 @@ impl<V> Mirror<V> {
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
+        let api = Guarded::api(api);
         let mut backoff = Backoff::default();
         loop {
             let started = Instant::now();
             // Every error leads to a new list: a server restored from a backup would accept a watch from a
             // resourceVersion that it has yet to reach, and stay silent.
             let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
-            let mut unlisted = HashSet::new();
+            let (mut unlisted, mut undecodable) = (HashSet::new(), HashSet::new());
             let mut listed_before = HashMap::new();
             let error = loop {
                 match events.next().await {
@@ -163,7 +167,17 @@ impl<V> Mirror<V> {
                         listed_before = items.live.iter().map(|(key, (version, _))| (key.clone(), *version)).collect();
                         unlisted = listed_before.keys().cloned().collect();
                     }
-                    Some(Ok(Event::InitApply(object))) => {
+                    // It keeps its last known state: an object that does not decode is not a missing one.
+                    Some(Ok(
+                        Event::InitApply(Guarded::Undecodable(meta)) | Event::Apply(Guarded::Undecodable(meta)),
+                    )) => {
+                        let key = ObjectKey::of(&meta);
+                        if undecodable.insert(key.clone()) {
+                            tracing::warn!(watch = api.resource_url(), object = ?key.to_string(), "cannot decode; ignoring it");
+                        }
+                        unlisted.remove(&key);
+                    }
+                    Some(Ok(Event::InitApply(Guarded::Decoded(object)))) => {
                         let (key, version) = (ObjectKey::of(object.meta()), Version::of(object.meta()));
                         unlisted.remove(&key);
                         let new = Arc::new(reduce(object));
@@ -183,7 +197,7 @@ impl<V> Mirror<V> {
                             }
                         });
                     }
-                    Some(Ok(Event::Apply(object))) => {
+                    Some(Ok(Event::Apply(Guarded::Decoded(object)))) => {
                         let (key, version) = (ObjectKey::of(object.meta()), Version::of(object.meta()));
                         if !self.items.lock().knows(&key, version) {
                             let new = Arc::new(reduce(object));
