@@ -7,6 +7,7 @@ use crate::{
 };
 use anyhow::Context;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{io::IsTerminal, path::Path, path::PathBuf, process::ExitCode};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -71,6 +72,9 @@ impl Daemon {
 pub async fn run(options: DaemonOptions, body: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>) -> ExitCode {
     crate::install_crypto();
     start_logging(options.log_format);
+    // Each relayed request takes a socket, and some runtimes leave the soft limit at 1,024.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let result = async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let readiness = Readiness::default();

@@ -35,8 +35,11 @@ const RECHECK_EXPIRY_EVERY: Duration = Duration::from_secs(60);
 
 impl Permissions {
     pub(super) async fn enforce(&self, name: &str) -> anyhow::Result<Next> {
+        let cluster_roles = self.around.cluster_roles.get().await;
+        let grant_owner =
+            cluster_roles.get(&ObjectKey::cluster_scoped(GRANT_OWNER)).and_then(|uid| Option::clone(&uid));
         let pulled = self.pulled(name);
-        let current = self.remember(name, pulled.as_deref());
+        let current = self.remember(name, pulled.as_deref(), grant_owner);
         // Saved first, so that a restart without the hub cannot bring back what this pass revokes. If that fails, the
         // revocation goes ahead, and is not confirmed until the save below succeeds.
         let _ = tokio::time::timeout(SAVE_FIRST_FOR, self.memory.save(Remembered::key_of(name))).await;
@@ -105,9 +108,13 @@ impl Permissions {
     }
 
     /// Brings the ledger's copy up to date with what the hub has said, and returns the version to enforce.
-    fn remember(&self, name: &str, pulled: Option<&Pulled>) -> Option<Arc<Remembered>> {
+    fn remember(&self, name: &str, pulled: Option<&Pulled>, grant_owner: Option<String>) -> Option<Arc<Remembered>> {
         let key = Remembered::key_of(name);
         let confirmed_missing = self.missing.lock().remove(name);
+        // Uninstalling the chart revoked these grants. After a new install only the hub may bring them back.
+        if self.memory.get(key).is_some_and(|old| old.grant_owner != grant_owner) {
+            self.memory.remove(key);
+        }
         match pulled {
             Some(pulled) if pulled.is_deleted => self.memory.remove(key),
             Some(pulled) => {
@@ -115,7 +122,7 @@ impl Permissions {
                 match &pulled.spec {
                     // Without the finalizer it could be deleted with nobody waiting for the revocation.
                     Ok(spec) if is_known || pulled.is_held() => {
-                        self.memory.put(Remembered { owner: pulled.owner.clone(), spec: spec.clone() });
+                        self.memory.put(Remembered { owner: pulled.owner.clone(), spec: spec.clone(), grant_owner });
                     }
                     _ if is_known => {}
                     // An earlier object of this name was deleted, and its grants with it.
@@ -145,14 +152,11 @@ impl Permissions {
     ) -> (BTreeMap<Place, ObjectOutcome>, Vec<(Place, Wanted)>, Option<Timestamp>) {
         let (mut objects, mut wanted, mut next_expiry) = (BTreeMap::new(), Vec::new(), None::<Timestamp>);
         let Some(permission) = permission else { return (objects, wanted, next_expiry) };
-        let (namespaces, cluster_roles) = tokio::join!(self.around.namespaces.get(), self.around.cluster_roles.get());
-        let namespaces = namespaces.all();
+        let namespaces = self.around.namespaces.get().await.all();
         let namespaces: plan::Namespaces = namespaces
             .iter()
             .filter_map(|(key, labels)| Some((key.name.as_str(), labels.as_ref().as_ref()?)))
             .collect();
-        let grant_owner =
-            cluster_roles.get(&ObjectKey::cluster_scoped(GRANT_OWNER)).and_then(|uid| Option::clone(&uid));
 
         let size = plan::size(&permission.spec, &namespaces);
         if size > MAX_EXPANSION {
@@ -167,7 +171,7 @@ impl Permissions {
             let binding = if let Content::Binding(binding) = &content { Some(binding) } else { None };
             let expires_at = binding.and_then(|binding| binding.expires_at);
             next_expiry = next_expiry.into_iter().chain(expires_at.filter(|at| *at > now)).min();
-            let state = match (&content, &grant_owner) {
+            let state = match (&content, &permission.grant_owner) {
                 (Content::Refused(why), _) => State::Failed(why.clone()),
                 _ if expires_at.is_some_and(|at| at <= now) => State::Expired,
                 _ if !place.namespace.is_empty() && !namespaces.contains_key(place.namespace.as_str()) => {

@@ -58,9 +58,12 @@ struct Pulled {
 
 /// The last valid version of a ClusterPermission, kept in the ledger. This type is a stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Remembered {
     owner: Owner,
     spec: Arc<ClusterPermissionSpec>,
+    /// The UID of the ClusterRole that owns granted objects, which stands for one installation of the chart.
+    grant_owner: Option<String>,
 }
 
 struct Permissions {
@@ -258,6 +261,7 @@ fn format_1_opens_whole() {
     let stored = serde_json::json!({
         "owner": {"name": "p", "uid": "u", "generation": 2},
         "spec": {"clusterRoleBindings": [binding], "validate": true},
+        "grantOwner": "u2",
     });
     let remembered: Remembered = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(serde_json::to_value(remembered).unwrap(), stored);

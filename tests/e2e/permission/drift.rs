@@ -137,7 +137,21 @@ async fn nothing_is_confirmed_that_the_member_has_not_done() -> Result<()> {
     member.delete(&no_deletes).await?;
     hub.wait_gone(&path).await?;
     ensure!(member.get_opt(&bound).await?.is_none());
-    Ok(())
+
+    // What went with the agent's chart does not come back from the ledger when the chart does, but only from the hub.
+    permissions.grant(&name, json!({"clusterRoleBinding": binding(&ann, "view")})).await?;
+    let pages = format!("/api/v1/namespaces/{NAMESPACE}/secrets?labelSelector=lanyard.dev/ledger%3Dpermission");
+    member.relay.refuse();
+    member.agent.kill();
+    let owner = member.kubectl(&["get", "clusterrole", "lanyard-grants", "-o", "json"]).await?;
+    member.kubectl(&["replace", "--force", "-f", "-"]).stdin(owner).await?;
+    member.wait_gone(&bound).await?;
+    member.agent.restart().await?;
+    member.wait_for(&pages, |pages| pages["items"] == json!([])).await?;
+    ensure!(member.get_opt(&bound).await?.is_none());
+    member.relay.pass();
+    member.wait_for(&bound, |_| true).await?;
+    permissions.revoke(&path).await
 }
 
 /// Has the member refuse one operation on one ClusterRoleBinding, until the returned path is deleted.

@@ -18,6 +18,8 @@ use tokio::task::JoinSet;
 
 const BINDINGS: [(&str, &str); 2] = [("RoleBinding", "rolebindings"), ("ClusterRoleBinding", "clusterrolebindings")];
 
+type Shared<T> = Arc<Mutex<BTreeSet<T>>>;
+
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
@@ -38,17 +40,16 @@ async fn bindings(member: &Member) -> Result<Vec<Value>> {
 
 /// Sees every version of every binding through watches, and every deletion through the audit logs.
 pub struct Witness {
-    seen: [Arc<Mutex<BTreeSet<Access>>>; 2],
+    seen: [Shared<Access>; 2],
     marks: [AuditMark; 2],
-    steady_bindings: Arc<Mutex<BTreeSet<String>>>,
+    steady_bindings: Shared<String>,
     deletions: usize,
     _watches: JoinSet<()>,
 }
 
 impl Witness {
     pub fn new(soak: &Soak) -> Self {
-        let (seen, steady_bindings): ([Arc<Mutex<BTreeSet<Access>>>; 2], Arc<Mutex<BTreeSet<String>>>) =
-            Default::default();
+        let (seen, steady_bindings): ([Shared<Access>; 2], Shared<String>) = Default::default();
         let mut watches = JoinSet::new();
         for (member, seen) in soak.members.iter().zip(&seen) {
             for (kind, _) in BINDINGS {

@@ -13,7 +13,9 @@ use std::sync::{
 pub async fn install(member: &Member) -> Result<String> {
     let authority = Authority::new("webhook")?;
     let credential = authority.server(&["127.0.0.1"])?;
-    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(
+    let provider = rustls::crypto::CryptoProvider::get_default().context("no crypto provider")?;
+    let tls = rustls::ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let tls = tls.with_no_client_auth().with_single_cert(
         vec![CertificateDer::from_pem_slice(credential.certificate.as_bytes())?],
         PrivateKeyDer::from_pem_slice(credential.key.as_bytes())?,
     )?;
