@@ -1,6 +1,6 @@
 //! Removing what a cluster wrote into an object, which would be wrong or harmful on another.
 
-use lanyard_api::markers::{KARMADA_MANAGED_LABEL, MANAGED_LABEL};
+use lanyard_api::markers::{KARMADA_MANAGED_LABEL, MADE_AS_ANNOTATION, MANAGED_LABEL};
 use serde_json::Value;
 
 const SERVER_METADATA: &[&str] = &[
@@ -30,11 +30,7 @@ pub fn clean(group: &str, kind: &str, object: &mut Value) {
     remove(object, "/metadata", SERVER_METADATA);
     // With Karmada's label, the agent would delete even a Namespace with its Work.
     remove(object, "/metadata/labels", &[MANAGED_LABEL, KARMADA_MANAGED_LABEL]);
-    remove(
-        object,
-        "/metadata/annotations",
-        &["kubectl.kubernetes.io/last-applied-configuration", "lanyard.dev/made-as"],
-    );
+    remove(object, "/metadata/annotations", &["kubectl.kubernetes.io/last-applied-configuration", MADE_AS_ANNOTATION]);
     if was_exported {
         // Elsewhere an owner's UID names nothing, and the garbage collector would delete the object.
         remove(object, "/metadata", &["ownerReferences", "finalizers"]);
