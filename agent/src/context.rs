@@ -37,7 +37,8 @@ pub struct Report {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CredentialReport {
-    pub expires_at: Timestamp,
+    /// A token does not expire.
+    pub expires_at: Option<Timestamp>,
     /// Why renewal is overdue, if it is.
     pub overdue: Option<String>,
 }

@@ -10,6 +10,17 @@ use serde_json::Value;
 pub const APPLIED: &str = "Applied";
 /// False while the Work is suspended.
 pub const DISPATCHING: &str = "Dispatching";
+/// What an API server writes into metadata. It means nothing on another cluster, so it is left out of a manifest.
+pub const SERVER_METADATA: &[&str] = &[
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];
 
 /// The objects to keep on the cluster whose namespace holds this Work.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

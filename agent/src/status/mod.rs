@@ -146,16 +146,13 @@ fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, pro
     .to_owned();
     if let Some(credential) = &report.credential {
         // The API server keeps whole seconds.
-        agent.credential_expires_at = Timestamp::from_second(credential.expires_at.as_second()).ok().map(Time);
+        agent.credential_expires_at =
+            credential.expires_at.and_then(|at| Timestamp::from_second(at.as_second()).ok()).map(Time);
         let (overdue, reason, message) = match &credential.overdue {
             Some(why) => (true, "RenewalFailing", why.as_str()),
             None => (false, "OnSchedule", "the agent renews its credential by itself"),
         };
         conditions::set(&mut status.conditions, RENEWAL_OVERDUE, overdue, reason, message, None);
-    } else {
-        // A certificate is reported before it is used, so this is a token, which may have replaced an expired one.
-        agent.credential_expires_at = None;
-        conditions::remove(&mut status.conditions, RENEWAL_OVERDUE);
     }
     let mut tunnel =
         |open, reason, text| conditions::set(&mut status.conditions, TUNNEL_OPEN, open, reason, text, None);
@@ -181,7 +178,7 @@ mod tests {
     }
 
     fn full_report() -> Report {
-        let expires_at = "2030-01-01T00:00:00.5Z".parse().unwrap();
+        let expires_at = Some("2030-01-01T00:00:00.5Z".parse().unwrap());
         Report {
             credential: Some(CredentialReport { expires_at, overdue: Some("the hub signs nothing".into()) }),
             tunnel_open: Some(true),
@@ -203,8 +200,9 @@ mod tests {
     #[test]
     fn a_token_clears_what_was_said_of_a_certificate() {
         let stored = wanted(ClusterStatus::default(), &healthy(), &full_report(), Profile::Full);
-        let status = wanted(stored, &healthy(), &Report { credential: None, ..full_report() }, Profile::Full);
-        assert_eq!(conditions::find(&status.conditions, RENEWAL_OVERDUE), None);
+        let credential = Some(CredentialReport { expires_at: None, overdue: None });
+        let status = wanted(stored, &healthy(), &Report { credential, ..full_report() }, Profile::Full);
+        assert!(!conditions::is_true(&status.conditions, RENEWAL_OVERDUE));
         assert_eq!(merge_patch(&status).pointer("/agent/credentialExpiresAt"), Some(&Value::Null));
     }
 

@@ -10,20 +10,11 @@ use lanyard_api::{
     markers::DELETE_WITH_WORK_ANNOTATION,
     names::{is_dns_label, is_path_segment},
     permission::RBAC_GROUP,
+    work::SERVER_METADATA,
 };
 use serde_json::Value;
 
 const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
-const SET_BY_THE_SERVER: [&str; 8] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-];
 
 pub struct Manifest {
     pub gvk: GroupVersionKind,
@@ -68,7 +59,7 @@ impl Manifest {
         let (namespace, name) = (namespace.unwrap_or_default().to_owned(), name.to_owned());
 
         take(&mut json, "", "status");
-        for key in SET_BY_THE_SERVER {
+        for key in SERVER_METADATA {
             take(&mut json, "/metadata", key);
         }
         match (gvk.group.as_str(), gvk.kind.as_str()) {

@@ -1,18 +1,11 @@
 //! Removing what a cluster wrote into an object, which would be wrong or harmful on another.
 
-use lanyard_api::markers::{KARMADA_MANAGED_LABEL, MADE_AS_ANNOTATION, MANAGED_LABEL};
+use lanyard_api::{
+    markers::{KARMADA_MANAGED_LABEL, MADE_AS_ANNOTATION, MANAGED_LABEL},
+    work::SERVER_METADATA,
+};
 use serde_json::Value;
 
-const SERVER_METADATA: &[&str] = &[
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-];
 const JOB_LABELS: &[&str] = &["controller-uid", "batch.kubernetes.io/controller-uid"];
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 const CLAIM_ANNOTATIONS: &[&str] = &[

@@ -34,6 +34,7 @@ async fn a_managed_hub_names_what_it_lacks_and_then_works_with_service_accounts(
     member.wait_joined(&hub).await?;
     assert_delivers(&hub, &member).await?;
     assert_eq!(refusal(&hub, token, "east", "uid").await?, "TokenSpent");
+    hub.wait_condition(&member.cluster_path(), "RenewalOverdue", "False").await?;
 
     let user = stored_user(&member).await?;
     let first = hub.session(user.clone()).await?;

@@ -119,7 +119,7 @@ impl Keeper<'_> {
         let overdue = cause.or_else(unanswered).filter(|_| left.is_err());
         METRICS.expiry.set(expires_at.map_or(0, Timestamp::as_second));
         METRICS.overdue.set(overdue.is_some().into());
-        let report = expires_at.map(|expires_at| CredentialReport { expires_at, overdue });
+        let report = Some(CredentialReport { expires_at, overdue });
         self.context.report.send_if_modified(|all| std::mem::replace(&mut all.credential, report.clone()) != report);
     }
 }
