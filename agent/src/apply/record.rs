@@ -59,7 +59,8 @@ pub struct Orphaned {
 }
 
 impl Entry for Record {
-    const PER_PAGE: usize = 64;
+    // A new object waits for its page to be written, and a small page is written sooner.
+    const PER_PAGE: usize = 16;
 
     fn key(&self) -> Digest {
         self.id.key()

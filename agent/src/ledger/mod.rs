@@ -20,6 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 /// How long a change that nobody waits for may stay in memory, gathering company.
 const LINGER: Duration = Duration::from_millis(250);
+/// How long a change waits for its page to fill while other changes are being saved, as they are in a backlog.
+const GATHER: Duration = Duration::from_millis(80);
 
 pub trait Entry: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Keeps a page well below the 1 MiB that a Secret may hold.
@@ -32,6 +34,10 @@ pub struct Ledger<E> {
     book: Book,
     state: Mutex<State<E>>,
     changed: Notify,
+    /// A page has filled, or was written.
+    advanced: Notify,
+    /// Each caller of [`Ledger::save`] holds a reference.
+    savers: Arc<()>,
 }
 
 struct State<E> {
@@ -72,7 +78,10 @@ impl<E: Entry> Ledger<E> {
                 removed: Vec::new(),
             };
             match book.read(|number, stored, entries| state.load(number, stored, entries)).await {
-                Ok(()) => return Self { book, state: Mutex::new(state), changed: Notify::new() },
+                Ok(()) => {
+                    let (changed, advanced) = (Notify::new(), Notify::new());
+                    return Self { book, state: Mutex::new(state), changed, advanced, savers: Arc::default() };
+                }
                 Err(error) => tracing::error!(book = name, error = ?describe(error.as_ref()), "cannot read the ledger"),
             }
             backoff.wait().await;
@@ -116,8 +125,8 @@ impl<E: Entry> Ledger<E> {
         edit(page);
         if page.entries.len() < E::PER_PAGE {
             state.with_room.insert(number);
-        } else {
-            state.with_room.remove(&number);
+        } else if state.with_room.remove(&number) {
+            self.advanced.notify_waiters();
         }
         state.dirty.insert(number);
         self.changed.notify_one();
@@ -131,10 +140,27 @@ impl<E: Entry> Ledger<E> {
             let removals = state.removed.iter().filter(|(other, ..)| *other == key).map(|(_, page, at)| (*page, *at));
             removals.chain(state.page_of.get(&key).copied().zip(state.find(key).map(|(_, at, _)| *at))).collect()
         };
+        let saving = self.savers.clone();
+        let has_company = Arc::strong_count(&saving) > 2;
         for (number, revision) in changes {
+            if has_company {
+                let _ = tokio::time::timeout(GATHER, self.gather(number, revision)).await;
+            }
             self.save_page(number, revision).await?;
         }
         Ok(())
+    }
+
+    /// Returns once waiting can add nothing to the write of this revision.
+    async fn gather(&self, number: u32, revision: u64) {
+        let is_filling = |page: &Page<E>| page.saved < revision && (1..E::PER_PAGE).contains(&page.entries.len());
+        loop {
+            let advanced = self.advanced.notified();
+            if !self.state.lock().pages.get(&number).is_some_and(is_filling) {
+                return;
+            }
+            advanced.await;
+        }
     }
 
     /// Returns once every change so far, removals too, is on the member.
@@ -189,6 +215,7 @@ impl<E: Entry> Ledger<E> {
                 state.dirty.remove(&number);
             }
         }
+        self.advanced.notify_waiters();
         Ok(())
     }
 }

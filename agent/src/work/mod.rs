@@ -34,7 +34,8 @@ use std::{
 const WORKS_AT_ONCE: usize = 48;
 /// How late a failed manifest may notice that its cause is gone.
 const RETRY_CAP: Duration = Duration::from_secs(30);
-const PAGE: u32 = 200;
+/// Nothing is applied before the first page is in.
+const PAGE: u32 = 50;
 
 static PASSES: LazyLock<Family<[(&str, &str); 1], Counter>> =
     LazyLock::new(|| metrics::register("work_passes", "Passes over a Work, by whether it needs another"));

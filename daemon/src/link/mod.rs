@@ -141,3 +141,25 @@ async fn attempt(transport: &Transport, request: Request<Bytes>) -> Result<Respo
 pub fn whole(bytes: Bytes) -> StreamingBody {
     Full::new(bytes).map_err(BoxError::from).boxed_unsync()
 }
+
+#[tokio::test]
+async fn a_429_is_tried_again_no_sooner_than_the_server_asks() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    crate::install_crypto();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let client = Link::new(Config::new(url.parse().unwrap())).unwrap().client();
+    let answer = async |head: &str| {
+        let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+        while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+        let at = std::time::Instant::now();
+        let response = format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok");
+        lines.into_inner().write_all(response.as_bytes()).await.unwrap();
+        at
+    };
+    let server = async { Ok((answer("429 Too Many Requests\r\nretry-after: 1").await, answer("200 OK").await)) };
+    let call = client.request_text(Request::get("/").body(Vec::new()).unwrap());
+    let ((refused, served), body) = tokio::try_join!(server, call).unwrap();
+    assert_eq!(body, "ok");
+    assert!(served - refused >= Duration::from_secs(1));
+}

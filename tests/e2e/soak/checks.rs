@@ -1,6 +1,9 @@
-//! What must hold at every moment, and what must hold once the fleet has settled.
+//! What must hold at every moment.
 
-use super::{CONFIG_MAPS, INTRUDER, MRAS, RBAC, STEADY, Soak, model::Access};
+use super::{
+    CONFIG_MAPS, INTRUDER, MRAS, RBAC, STEADY, Soak,
+    model::{Access, MEMBERS},
+};
 use crate::work::says;
 use kube::{
     Api,
@@ -20,12 +23,12 @@ const BINDINGS: [(&str, &str); 2] = [("RoleBinding", "rolebindings"), ("ClusterR
 
 type Shared<T> = Arc<Mutex<BTreeSet<T>>>;
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
 /// What a binding gives to users, other than those of Kubernetes' own bindings and of the run's copies.
-fn access_in(binding: &Value) -> Vec<Access> {
+pub fn access_in(binding: &Value) -> Vec<Access> {
     let users = binding["subjects"].as_array().into_iter().flatten().filter(|subject| subject["kind"] == "User");
     let users = users
         .map(|subject| text(&subject["name"]))
@@ -33,7 +36,19 @@ fn access_in(binding: &Value) -> Vec<Access> {
     users.map(|user| (user, text(&binding["roleRef"]["name"]), text(&binding["metadata"]["namespace"]))).collect()
 }
 
-async fn bindings(member: &Member) -> Result<Vec<Value>> {
+/// The name of the MRA that gives this.
+pub fn assignment_of((user, ..): &Access) -> &str {
+    user.split(':').next().unwrap_or_default()
+}
+
+/// The values of the ConfigMaps that Works list.
+pub async fn workloads(member: &Member) -> Result<BTreeMap<String, String>> {
+    let objects = member.list(CONFIG_MAPS).await?;
+    let objects = objects.iter().map(|object| (text(&object["metadata"]["name"]), text(&object["data"]["k"])));
+    Ok(objects.filter(|(name, _)| name.starts_with("object-")).collect())
+}
+
+pub async fn bindings(member: &Member) -> Result<Vec<Value>> {
     let [namespaced, cluster_wide] = BINDINGS.map(|(_, plural)| format!("{RBAC}/{plural}"));
     Ok([member.list(&namespaced).await?, member.list(&cluster_wide).await?].concat())
 }
@@ -43,12 +58,21 @@ pub struct Witness {
     seen: [Shared<Access>; 2],
     marks: [AuditMark; 2],
     steady_bindings: Shared<String>,
+    /// The bindings that the members had before the run, and that no MRA made.
+    foreign: BTreeSet<String>,
     deletions: usize,
+    claims: usize,
     _watches: JoinSet<()>,
 }
 
 impl Witness {
-    pub fn new(soak: &Soak) -> Self {
+    pub async fn new(soak: &Soak) -> Result<Self> {
+        let mut foreign = BTreeSet::new();
+        for member in &soak.members {
+            let all = bindings(member).await?;
+            let others = all.iter().filter(|binding| binding["metadata"]["labels"]["lanyard.dev/managed"].is_null());
+            foreign.extend(others.map(|binding| text(&binding["metadata"]["name"])));
+        }
         let (seen, steady_bindings): ([Shared<Access>; 2], Shared<String>) = Default::default();
         let mut watches = JoinSet::new();
         for (member, seen) in soak.members.iter().zip(&seen) {
@@ -68,34 +92,35 @@ impl Witness {
                 });
             }
         }
-        Self {
+        Ok(Self {
             seen,
             marks: soak.members.each_ref().map(|member| member.audit_mark()),
             steady_bindings,
+            foreign,
             deletions: 0,
+            claims: 0,
             _watches: watches,
-        }
+        })
     }
 
     pub async fn check(&mut self, soak: &Soak) -> Result<()> {
-        // Read before the members: an MRA that is gone claims that they have confirmed its revocation.
-        let remaining: BTreeSet<_> =
-            soak.hub.list(MRAS).await?.iter().map(|mra| text(&mra["metadata"]["name"])).collect();
-        let gone: BTreeSet<_> = soak.model.deleted_mras.difference(&remaining).map(String::as_str).collect();
+        soak.ensure_no_crash()?;
+        // Read before the members, as what the hub says must be true already.
+        let mras = soak.hub.list(MRAS).await?;
         for (at, member) in soak.members.iter().enumerate() {
             for access in self.seen[at].lock().iter().filter(|(user, ..)| user != INTRUDER) {
                 ensure!(soak.model.ever_given(at, access), "no MRA ever gave {access:?} on member {at}");
             }
-            for access in bindings(member).await?.iter().flat_map(access_in) {
-                let mra = access.0.split(':').next().unwrap_or_default();
-                ensure!(!gone.contains(mra), "{mra} is gone, and member {at} still has {access:?}");
-            }
+            self.check_assignments(soak, at, &mras).await?;
+            self.check_works(soak, at).await?;
             let since = std::mem::replace(&mut self.marks[at], member.audit_mark());
             for write in member.writes(since, Member::AGENT)? {
-                ensure!(!write.name.starts_with("copy-"), "the agent touched a copy: {write:?}");
+                let is_foreign = write.name.starts_with("copy-") || self.foreign.contains(&write.name);
+                ensure!(!is_foreign, "the agent touched a foreign object: {write:?}");
                 let is_wanted = match write.resource.as_str() {
                     "configmaps" => !soak.model.dropped.contains(&write.name),
-                    _ => self.steady_bindings.lock().contains(&write.name),
+                    // A binding that allows too much goes if it cannot be repaired.
+                    _ => self.steady_bindings.lock().contains(&write.name) && !soak.widened[at].contains(&write.name),
                 };
                 ensure!(write.verb != "delete" || !is_wanted, "the agent deleted a wanted object: {write:?}");
                 self.deletions += usize::from(write.verb == "delete" && write.resource != "secrets");
@@ -104,51 +129,47 @@ impl Witness {
         Ok(())
     }
 
+    /// An MRA that is gone or Ready claims that its revocations have landed, and a Ready one that its grants have.
+    async fn check_assignments(&mut self, soak: &Soak, at: usize, mras: &[Value]) -> Result<()> {
+        let has: BTreeSet<_> = bindings(&soak.members[at]).await?.iter().flat_map(access_in).collect();
+        let on_hub = |name: &str| mras.iter().find(|mra| mra["metadata"]["name"] == name);
+        for name in soak.model.deleted_mras.iter().filter(|name| on_hub(name).is_none()) {
+            let left = has.iter().find(|access| assignment_of(access) == name);
+            ensure!(left.is_none(), "{name} is gone, and member {at} still has {left:?}");
+        }
+        let is_ready = |name: &str| on_hub(name).is_some_and(|mra| says(mra, "Ready", "True"));
+        for (name, mra) in soak.model.mras.iter().filter(|(name, _)| is_ready(name)) {
+            let left = has.iter().find(|access| assignment_of(access) == name && access.0 != mra.user);
+            ensure!(left.is_none(), "{name} is Ready, and member {at} still has {left:?}");
+            // A change of label makes no new generation, so status may lag behind it.
+            let lacking = mra.fixed_access(MEMBERS[at]).find(|access| !has.contains(access));
+            let is_excused = soak.tampered[at].contains(name);
+            ensure!(lacking.is_none() || is_excused, "{name} is Ready, and member {at} lacks {lacking:?}");
+            self.claims += 1;
+        }
+        Ok(())
+    }
+
+    async fn check_works(&mut self, soak: &Soak, at: usize) -> Result<()> {
+        let works = soak.hub.list(&soak.works(at).collection()).await?;
+        let has = workloads(&soak.members[at]).await?;
+        let applied = works.iter().filter(|work| says(work, "Applied", "True"));
+        for wanted in applied.filter_map(|work| soak.model.works[at].get(&text(&work["metadata"]["name"]))) {
+            for (name, value) in wanted.iter().filter(|(name, _)| !soak.tampered[at].contains(*name)) {
+                ensure!(has.get(name) == Some(value), "its Work is Applied, and {name} is {:?}", has.get(name));
+            }
+            self.claims += 1;
+        }
+        Ok(())
+    }
+
     /// Fails if the run gave the checks nothing to look at.
     pub fn summary(&self) -> Result<String> {
         let grants: usize = self.seen.iter().map(|seen| seen.lock().len()).sum();
         ensure!(
-            grants > 2 && self.deletions > 0 && !self.steady_bindings.lock().is_empty(),
+            grants > 8 && self.deletions > 0 && self.claims > 0 && !self.steady_bindings.lock().is_empty(),
             "the run was too quiet to show anything"
         );
-        Ok(format!("{grants} distinct grants and {} deletions checked", self.deletions))
-    }
-}
-
-impl Soak {
-    pub async fn wait_settled(&self) -> Result<()> {
-        within(Duration::from_secs(150), "the fleet equals the model", || self.ensure_settled()).await
-    }
-
-    async fn ensure_settled(&self) -> Result<()> {
-        let mras = self.hub.list(MRAS).await?;
-        ensure!(mras.iter().map(|mra| text(&mra["metadata"]["name"])).eq(self.model.mras.keys().cloned()), "{mras:#?}");
-        for (mra, model) in mras.iter().zip(self.model.mras.values()) {
-            ensure!(says(mra, "Ready", "True") == model.selects_something_everywhere(&self.model.tiers), "{mra:#}");
-        }
-        for (at, member) in self.members.iter().enumerate() {
-            let (has, wanted) =
-                (bindings(member).await?.iter().flat_map(access_in).collect(), self.model.access_now(at));
-            ensure!(wanted == has, "member {at} differs in {:?}", wanted.symmetric_difference(&has));
-
-            let objects = member.list(CONFIG_MAPS).await?;
-            let objects = objects.iter().map(|object| (text(&object["metadata"]["name"]), text(&object["data"]["k"])));
-            let has: BTreeMap<_, _> = objects.filter(|(name, _)| name.starts_with("object-")).collect();
-            let wanted: BTreeMap<_, _> =
-                self.model.works[at].values().flatten().map(|(k, v)| (k.clone(), v.clone())).collect();
-            ensure!(has == wanted, "member {at} has {has:?}, not {wanted:?}");
-
-            let works = self.hub.list(&self.works(at).collection()).await?;
-            ensure!(
-                works.len() == self.model.works[at].len() && works.iter().all(|work| says(work, "Applied", "True")),
-                "{works:#?}"
-            );
-            let cluster = self.hub.get(&member.cluster_path()).await?;
-            ensure!(cluster["status"]["orphans"].is_null(), "{cluster:#}");
-            for (path, version) in &self.foreign[at] {
-                ensure!(member.get(path).await?["metadata"]["resourceVersion"] == *version, "{path} was changed");
-            }
-        }
-        Ok(())
+        Ok(format!("{grants} distinct grants, {} deletions and {} statuses checked", self.deletions, self.claims))
     }
 }

@@ -1,13 +1,15 @@
 //! A seeded run of random edits and faults. `LANYARD_SOAK_FAULTS` and `LANYARD_SOAK_SEED` choose a longer or another one.
 
 mod checks;
+mod edits;
+mod faults;
 mod model;
-mod steps;
+mod settled;
 
 use crate::work::Works;
 use lanyard_tests::prelude::*;
-use model::{MEMBERS, Model, Mra, NAMESPACES, TIERS};
-use std::collections::BTreeMap;
+use model::{MEMBERS, Model, Mra, NAMESPACES, tiers_of};
+use std::collections::{BTreeMap, BTreeSet};
 
 const MRAS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/multiclusterroleassignments";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -21,8 +23,15 @@ struct Soak {
     members: [Member; 2],
     model: Model,
     rng: fastrand::Rng,
-    /// For each member, the paths and resourceVersions of objects that are not Lanyard's.
-    foreign: [BTreeMap<String, Value>; 2],
+    deck: Vec<faults::Fault>,
+    /// The daemons that the run has ended.
+    killed: BTreeSet<String>,
+    /// For each member, the paths and resourceVersions of the copies of Lanyard's objects.
+    copies: [BTreeMap<String, Value>; 2],
+    /// The objects, and the MRAs of the bindings, that were tampered with since the fleet last settled.
+    tampered: [BTreeSet<String>; 2],
+    /// The bindings among them that were given to the intruder.
+    widened: [BTreeSet<String>; 2],
 }
 
 impl Soak {
@@ -40,18 +49,29 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
     let (seed, faults) = (setting("LANYARD_SOAK_SEED", 1)?, setting("LANYARD_SOAK_FAULTS", 30)?);
     let (hub_plane, east, west) = tokio::try_join!(shared::bare(), shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
-    let join = |at: usize| Join::new(&hub, MEMBERS[at]).label(&format!("tier={}", TIERS[at]));
+    let tiers = [0, 1].map(|at| tiers_of(at)[0]);
+    let join = |at: usize| Join::new(&hub, MEMBERS[at]).label("fleet=all").label(&format!("tier={}", tiers[at]));
     let members = <[Member; 2]>::from(tokio::try_join!(join(0).run(&east), join(1).run(&west))?);
     for (member, namespace) in members.iter().flat_map(|member| NAMESPACES.map(|namespace| (member, namespace))) {
         member.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await?;
     }
     let mut model = Model::default();
-    model.tiers = TIERS;
-    let mut soak = Soak { hub, members, model, rng: fastrand::Rng::with_seed(seed), foreign: Default::default() };
+    model.tiers = tiers;
+    let mut soak = Soak {
+        hub,
+        members,
+        model,
+        rng: fastrand::Rng::with_seed(seed),
+        deck: Vec::new(),
+        killed: BTreeSet::new(),
+        copies: Default::default(),
+        tampered: Default::default(),
+        widened: Default::default(),
+    };
     soak.write_mra(STEADY, Mra::steady(STEADY)).await?;
     soak.wait_settled().await?;
 
-    let mut witness = checks::Witness::new(&soak);
+    let mut witness = checks::Witness::new(&soak).await?;
     let mut story = Vec::new();
     let run = async {
         for round in 1..=faults {
@@ -60,10 +80,15 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
             story.push(soak.fault().await?);
             soak.pause().await;
             witness.check(&soak).await?;
-            if round % 100 == 0 || round == faults {
+            if round % 100 == 50 {
+                story.push(soak.long_silence().await?);
+                witness.check(&soak).await?;
+            }
+            if round % 50 == 0 || round == faults {
                 soak.heal()?;
                 soak.wait_settled().await?;
                 witness.check(&soak).await?;
+                (soak.tampered, soak.widened) = Default::default();
             }
         }
         anyhow::Ok(())

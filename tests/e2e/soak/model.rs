@@ -5,16 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub const MEMBERS: [&str; 2] = ["east", "west"];
 pub const NAMESPACES: [&str; 3] = ["n0", "n1", "n2"];
-pub const TIERS: [&str; 2] = ["gold", "iron"];
+const TIERS: [&str; 3] = ["gold", "iron", "tin"];
 const ROLES: [&str; 3] = ["view", "edit", "admin"];
 
 /// A user, a role and a namespace, which is empty for the whole cluster.
 pub type Access = (String, String, String);
 
+/// The labels that a member ever has. Each lacks one, so that a grant to the wrong member shows.
+pub fn tiers_of(member: usize) -> &'static [&'static str] {
+    &TIERS[member..member + 2]
+}
+
 #[derive(Clone)]
 enum Selection {
     Names(Vec<&'static str>),
     Tier(&'static str),
+    /// By a label that never changes.
+    All,
 }
 
 #[derive(Clone)]
@@ -28,7 +35,7 @@ struct Assignment {
 #[derive(Clone)]
 pub struct Mra {
     /// Starts with the MRA's name, so that a binding can be traced to it.
-    user: String,
+    pub user: String,
     assignments: Vec<Assignment>,
 }
 
@@ -41,13 +48,18 @@ pub fn one_of<T: Clone>(rng: &mut fastrand::Rng, all: &[T]) -> T {
 }
 
 impl Mra {
-    /// Admin everywhere, for an MRA that is never edited.
+    /// For an MRA that is never edited: both kinds of binding, and both ways to select.
     pub fn steady(name: &str) -> Self {
-        let selection = Selection::Names(MEMBERS.into());
-        Self {
-            user: format!("{name}:0"),
-            assignments: vec![Assignment { name: "a".into(), role: "admin", namespaces: vec![], selection }],
-        }
+        let assignments = vec![
+            Assignment {
+                name: "a".into(),
+                role: "admin",
+                namespaces: vec![],
+                selection: Selection::Names(MEMBERS.into()),
+            },
+            Assignment { name: "b".into(), role: "view", namespaces: NAMESPACES.into(), selection: Selection::All },
+        ];
+        Self { user: format!("{name}:0"), assignments }
     }
 
     /// A next version, which keeps the user and each assignment about half of the time.
@@ -78,6 +90,7 @@ impl Mra {
                 Selection::Tier(tier) => {
                     json!({"type": "labelSelector", "labelSelector": {"matchLabels": {"tier": tier}}})
                 }
+                Selection::All => json!({"type": "labelSelector", "labelSelector": {"matchLabels": {"fleet": "all"}}}),
             };
             let mut json =
                 json!({"name": assignment.name, "clusterRole": assignment.role, "clusterSelection": selection});
@@ -97,10 +110,17 @@ impl Mra {
         })
     }
 
-    pub fn selects_something_everywhere(&self, tiers: &[&str; 2]) -> bool {
-        self.assignments
-            .iter()
-            .all(|assignment| MEMBERS.iter().zip(tiers).any(|(member, tier)| assignment.selects(member, tier)))
+    /// What it gives whatever the member's tier.
+    pub fn fixed_access(&self, member: &str) -> impl Iterator<Item = Access> {
+        self.access(member, "")
+    }
+
+    /// How many clusters each assignment selects.
+    pub fn selected(&self, tiers: &[&str; 2]) -> BTreeMap<String, usize> {
+        let count = |assignment: &Assignment| {
+            MEMBERS.iter().zip(tiers).filter(|(member, tier)| assignment.selects(member, tier)).count()
+        };
+        self.assignments.iter().map(|assignment| (assignment.name.clone(), count(assignment))).collect()
     }
 }
 
@@ -109,6 +129,7 @@ impl Assignment {
         match &self.selection {
             Selection::Names(names) => names.contains(&member),
             Selection::Tier(wanted) => *wanted == tier,
+            Selection::All => true,
         }
     }
 }
@@ -131,10 +152,10 @@ impl Model {
         self.mras.insert(name.to_owned(), mra);
     }
 
-    /// Under either label, as the shim may see a new version before it sees an earlier change of label.
+    /// Under either of its labels, as the shim may see a new version before it sees an earlier change of label.
     pub fn ever_given(&self, member: usize, access: &Access) -> bool {
         let gives = |mra: &Mra, tier| mra.access(MEMBERS[member], tier).any(|given| given == *access);
-        self.versions.iter().any(|mra| TIERS.iter().any(|tier| gives(mra, tier)))
+        self.versions.iter().any(|mra| tiers_of(member).iter().any(|tier| gives(mra, tier)))
     }
 
     pub fn access_now(&self, member: usize) -> BTreeSet<Access> {

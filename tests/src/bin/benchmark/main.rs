@@ -17,10 +17,14 @@ mod watch;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use options::{Options, Scenario};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 fn main() -> Result<()> {
     // The alias ends in `--` already, so that of `cargo benchmark -- agent` arrives here.
     let options = Options::parse_from(std::env::args_os().filter(|word| word != "--"));
+    // Each simulated member takes several sockets.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     lanyard_tests::runtime().block_on(run(&options))
 }
 

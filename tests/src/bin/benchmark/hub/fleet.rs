@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use lanyard_api::identity::Trust;
 use lanyard_api::markers::AGENT_FINALIZER;
 use lanyard_tests::prelude::*;
@@ -35,6 +36,8 @@ pub struct Change {
     pub reads: f64,
     /// Requests of either kind that concern another cluster, or all of them.
     pub elsewhere: f64,
+    /// Until it has stopped writing, so with what it uses at rest for some seconds.
+    pub cpu_seconds: f64,
 }
 
 impl<'a> Fleet<'a> {
@@ -107,12 +110,17 @@ impl<'a> Fleet<'a> {
         });
         let write_to_all = async |method: &str, suffix: &str, body: Option<&Value>| {
             let start = Instant::now();
-            let writes = load::each(&self.members, |member| async move {
+            let writes = stream::iter(&self.members).map(|member| async move {
                 let (code, stored) = shim.call(method, &(permissions(member).path() + suffix), body).await?;
                 ensure!(code < 300, "{stored}");
-                member::answer(&member.permissions, &serde_json::from_value(stored)?).await
+                Ok((member, serde_json::from_value(stored)?))
             });
-            writes.await.map(|_| start.elapsed())
+            // Members answer each by itself, so an answer takes no turn from the writes.
+            let answers =
+                writes.buffer_unordered(load::AT_ONCE).try_for_each_concurrent(None, |(member, stored)| async move {
+                    member::answer(&member.permissions, &stored).await
+                });
+            answers.await.map(|()| start.elapsed())
         };
         let mut rounds = Rounds::default();
         for _ in 0..self.options.rounds {
@@ -142,7 +150,8 @@ impl<'a> Fleet<'a> {
         let before = self.shim_usage()?.cpu_seconds;
         tokio::time::sleep(half).await;
         let load = (self.shim_usage()?.cpu_seconds - before) / half.as_secs_f64();
-        Ok((self.conclude(meter, "the shim, after its restart").await?.writes(), load))
+        let traffic = self.conclude(meter, "the shim, after its restart").await?;
+        Ok((traffic.count(|request| request.is_write() && !is_leadership(request)), load))
     }
 
     /// Takes one cluster out of every MRA by removing its label.
@@ -150,18 +159,23 @@ impl<'a> Fleet<'a> {
         let member = &self.members[0];
         let (mut watch, meter) = (permissions(member).watch(&self.hub).await?, self.meter());
         let cluster = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{}", member.name);
+        let before = self.shim_usage()?.cpu_seconds;
         self.hub.patch(&cluster, &json!({"metadata": {"labels": {"fleet": null}}})).await?;
         watch.sees_gone(self.options.assignments).await?;
         let traffic = self.conclude(meter, "the shim, for one cluster's change").await?;
         // Watches are renewed every few minutes, whatever happens.
-        let counts = |request: &lanyard_tests::Request| request.verb != "watch" && request.resource != "leases";
+        let counts = |request: &lanyard_tests::Request| request.verb != "watch" && !is_leadership(request);
         let elsewhere = traffic.count(|request| {
             let is_its_own = request.namespace == member.name.namespace() || request.name == member.name.as_str();
             counts(request) && !is_its_own && request.namespace != ASSIGNMENT_NAMESPACE
         });
         let reads = traffic.count(|request| counts(request) && !request.is_write());
-        Ok(Change { writes: traffic.writes(), reads, elsewhere })
+        Ok(Change { writes: traffic.writes(), reads, elsewhere, cpu_seconds: self.shim_usage()?.cpu_seconds - before })
     }
+}
+
+fn is_leadership(request: &lanyard_tests::Request) -> bool {
+    request.resource == "leases" && request.namespace == NAMESPACE
 }
 
 fn assignments() -> Collection {

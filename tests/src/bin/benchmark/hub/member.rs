@@ -72,7 +72,11 @@ impl Simulated {
         });
         let task = AbortOnDropHandle::new(tokio::spawn(agent.clone().run()));
         let mut ready = agent.ready.subscribe();
-        let up = async { tokio::join!(agent.owed.synced(), agent.works.synced(), ready.wait_for(|ready| *ready)).0 };
+        let up = async {
+            tokio::join!(agent.owed.synced(), agent.works.synced());
+            // Not in the join, which would keep the value locked against its writer.
+            let _ = ready.wait_for(|ready| *ready).await;
+        };
         tokio::time::timeout(Duration::from_secs(120), up).await.with_context(|| format!("{name} is not Ready"))?;
         Ok(Self { name, permissions, _task: task })
     }

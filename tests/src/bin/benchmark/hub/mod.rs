@@ -74,6 +74,7 @@ fn print(all: &[Figures], options: &Options) {
         Some(f.change.writes)
     });
     row("The same: its reads", Unit::Count, None, &|f| Some(f.change.reads));
+    row("The same: its CPU", Unit::Seconds, None, &|f| Some(f.change.cpu_seconds));
     row("The same: requests about any other cluster", Unit::Count, Some(0.0), &|f| Some(f.change.elsewhere));
     let note = "The members are simulated. Each really joins, and has its own certificate, watches and heartbeat; none \
                 has an API server or a tunnel. A target holds if it does at every size.";

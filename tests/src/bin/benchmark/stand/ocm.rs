@@ -31,6 +31,8 @@ pub async fn start(hub: &ControlPlane, member: &ControlPlane, logins: &Logins, o
         "--workload-source-driver=kube".into(),
         format!("--workload-source-config={}", logins.hub.kubeconfig()),
         "--disable-leader-election".into(),
+        // As its operator sets it. The default, 10 s, would cost it more.
+        "--status-sync-interval=60s".into(),
         format!("--listen={}", port.address()),
     ];
     args.extend(RATE_LIMITS.map(|flag| format!("--{flag}=100000")));
