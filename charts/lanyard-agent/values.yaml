@@ -47,6 +47,7 @@ imagePullSecrets: []
 # One replica leads, and the others stand by.
 replicas: 1
 
+# The requests cover 2,000 Works; each further 1,000 small ones take about 3 MiB.
 # There is no memory limit: use follows the number of objects that Lanyard manages.
 resources:
   requests:

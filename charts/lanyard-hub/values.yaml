@@ -37,11 +37,12 @@ imagePullSecrets: []
 # One replica leads, and the others stand by.
 replicas: 1
 
+# The requests cover 1,000 clusters with 20 fleet-wide assignments, at rest.
 # There is no memory limit: use follows the number of objects that Lanyard manages.
 resources:
   requests:
-    cpu: 10m
-    memory: 32Mi
+    cpu: 25m
+    memory: 64Mi
 
 log:
   # error, warn, info, debug or trace, or a filter such as info,lanyard_hub_shim=debug.

@@ -7,7 +7,7 @@ const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const MAX: i128 = i64::MAX as i128 * 1000;
 
 /// In thousandths, rounded up as the scheduler does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Amount(pub i128);
 
 impl Amount {

@@ -6,10 +6,13 @@ use kube::{Api, Client, Resource, api::ObjectMeta, runtime::watcher};
 use lanyard_daemon::{Mirror, ObjectKey};
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize};
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 /// A page is held whole while it is decoded, and a Node can take 20 kB.
-const PAGE: u32 = 100;
+const PAGE: u32 = 50;
 
 type Amounts = BTreeMap<Box<str>, Amount>;
 
@@ -36,12 +39,13 @@ struct Totals {
 }
 
 /// What one Node or Pod adds to the sums.
+#[derive(PartialEq, Eq, Hash)]
 struct Share {
     of: Source,
     amounts: Box<[(Box<str>, Amount)]>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Source {
     ReadyNode,
     OtherNode,
@@ -51,24 +55,39 @@ enum Source {
 
 #[derive(Default)]
 pub struct Resources {
-    nodes: Mirror<Share>,
-    pods: Mirror<Share>,
+    nodes: Mirror<Arc<Share>>,
+    pods: Mirror<Arc<Share>>,
+    /// Replicas ask for the same, so each distinct share is kept once.
+    distinct: Mutex<HashSet<Arc<Share>>>,
     sums: Mutex<Summaries>,
 }
 
 impl Resources {
     pub async fn follow(&self, member: Client) -> ! {
-        let changed = |_: &ObjectKey, old: Option<&Share>, new: Option<&Share>| {
+        let changed = |_: &ObjectKey, old: Option<&Arc<Share>>, new: Option<&Arc<Share>>| {
             let mut sums = self.sums.lock();
             old.into_iter().for_each(|share| sums.count(share, -1));
             new.into_iter().for_each(|share| sums.count(share, 1));
         };
         let pages = watcher::Config::default().page_size(PAGE);
         let unfinished = pages.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
+        let (node, pod) = (|node: Node| self.keep(node.share()), |pod: Pod| self.keep(pod.share()));
         tokio::select! {
-            never = self.nodes.follow(Api::all(member.clone()), pages, Node::share, changed) => never,
-            never = self.pods.follow(Api::all(member), unfinished, Pod::share, changed) => never,
+            never = self.nodes.follow(Api::all(member.clone()), pages, node, changed) => never,
+            never = self.pods.follow(Api::all(member), unfinished, pod, changed) => never,
         }
+    }
+
+    fn keep(&self, share: Share) -> Arc<Share> {
+        let mut distinct = self.distinct.lock();
+        distinct.get(&share).cloned().unwrap_or_else(|| {
+            if distinct.len() == distinct.capacity() {
+                distinct.retain(|share| Arc::strong_count(share) > 1);
+            }
+            let share = Arc::new(share);
+            distinct.insert(share.clone());
+            share
+        })
     }
 
     pub async fn synced(&self) {

@@ -113,7 +113,7 @@ fn pod(index: usize, node: usize) -> Value {
             "env": (0..10).map(variable).collect::<Vec<_>>(),
             "ports": [{"name": "http", "containerPort": 8080}],
             "readinessProbe": {"httpGet": {"path": "/ready", "port": "http"}},
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
+            "resources": {"requests": {"cpu": format!("{}m", 100 + index % 100), "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
         }]},
     })
 }
