@@ -47,9 +47,11 @@ impl Schedule {
         self.after(self.lifetime().mul_f64(OVERDUE_SHARE))
     }
 
-    /// How long to wait after a renewal was refused.
-    pub fn retry_after(&self) -> Duration {
-        (self.lifetime() / 20).clamp(SHORTEST_WAIT, SignedDuration::from_mins(10)).unsigned_abs()
+    /// How long to wait after a renewal was refused, with `earlier` refusals in a row before it. The first waits are
+    /// short, because an API server that restarts, as it does for a new CA, refuses everyone for a moment.
+    pub fn retry_after(&self, earlier: u32) -> Duration {
+        let longest = (self.lifetime() / 20).clamp(SHORTEST_WAIT, SignedDuration::from_mins(10)).unsigned_abs();
+        Duration::from_secs(4).saturating_mul(2_u32.saturating_pow(earlier)).min(longest)
     }
 
     fn lifetime(&self) -> SignedDuration {
@@ -91,6 +93,13 @@ mod tests {
         assert_eq!(changed(-100, true), at(50));
         assert_eq!(changed(-900_000, true), at(3600));
         assert_eq!(changed(-100, false), lasting(100_000, 0).due());
+    }
+
+    #[test]
+    fn a_refused_renewal_is_tried_again_soon_and_then_ever_more_rarely() {
+        let waits = |seconds| [0, 1, 5, 8, u32::MAX].map(|earlier| lasting(seconds, 0).retry_after(earlier).as_secs());
+        assert_eq!(waits(100_000), [4, 8, 128, 600, 600]);
+        assert_eq!(waits(100), [4, 5, 5, 5, 5]);
     }
 
     #[test]

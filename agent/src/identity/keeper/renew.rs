@@ -32,6 +32,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
 pub struct Renewal {
     attempt: Option<Attempt>,
     not_before: Option<Instant>,
+    refusals: u32,
     /// Why the last attempt was refused.
     pub failure: Option<Failure>,
 }
@@ -75,8 +76,9 @@ impl Keeper<'_> {
                 self.renewal.failure = (!failure.is_passing()).then_some(failure);
             }
             Err(failure) => {
-                let when = Instant::now() + schedule.retry_after();
-                self.renewal = Renewal { attempt: None, not_before: Some(when), failure: Some(failure) };
+                let when = Instant::now() + schedule.retry_after(self.renewal.refusals);
+                let refusals = self.renewal.refusals.saturating_add(1);
+                self.renewal = Renewal { attempt: None, not_before: Some(when), refusals, failure: Some(failure) };
                 self.pace.wake_by(when);
             }
         }
