@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long, default_value = "20", value_parser = count)]
     pub assignments: usize,
     /// How often to grant and revoke in `hub`; the median counts
-    #[arg(long, default_value = "3", value_parser = count)]
+    #[arg(long, default_value = "5", value_parser = count)]
     pub rounds: usize,
     /// Also list each phase's requests on stderr, by verb and resource
     #[arg(long)]

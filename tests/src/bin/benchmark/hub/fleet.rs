@@ -24,11 +24,11 @@ pub struct Fleet<'a> {
     options: &'a Options,
 }
 
-/// A time for each round.
-#[derive(Default)]
-pub struct Rounds {
-    pub grants: Vec<Duration>,
-    pub revocations: Vec<Duration>,
+/// How long one MRA, or its floor, took.
+#[derive(Debug)]
+pub struct Round {
+    pub grant: Duration,
+    pub revocation: Duration,
 }
 
 pub struct Change {
@@ -82,25 +82,22 @@ impl<'a> Fleet<'a> {
     }
 
     /// One MRA, granted and revoked by the shim. Also returns a ClusterPermission that it wrote.
-    pub async fn rounds(&self) -> Result<(Rounds, Value)> {
-        let (mut rounds, mut sample, meter) = (Rounds::default(), None, self.meter());
-        let permissions = permissions(&self.members[0]).path();
-        for _ in 0..self.options.rounds {
-            rounds.grants.push(self.grant(1).await?);
-            sample = self.hub.list(&permissions).await?.pop();
-            let (mut watch, start) = (assignments().watch(&self.hub).await?, Instant::now());
-            self.hub.delete(&format!("{}/team-0", assignments().path())).await?;
-            // The MRA's finalizer holds it until every member has confirmed.
-            rounds.revocations.push(watch.sees_gone(1).await? - start);
-            let left = self.hub.list(&format!("/apis/{GROUP}/v1alpha1/clusterpermissions?limit=1")).await?;
-            ensure!(left.is_empty(), "the MRA is gone, and a ClusterPermission is not");
-        }
-        self.conclude(meter, "the shim, for all rounds").await?;
-        Ok((rounds, sample.context("the MRA was Active without a ClusterPermission")?))
+    pub async fn round(&self) -> Result<(Round, Value)> {
+        let meter = self.meter();
+        let grant = self.grant(1).await?;
+        let sample = self.hub.list(&permissions(&self.members[0]).path()).await?.pop();
+        let (mut watch, start) = (assignments().watch(&self.hub).await?, Instant::now());
+        self.hub.delete(&format!("{}/team-0", assignments().path())).await?;
+        // The MRA's finalizer holds it until every member has confirmed.
+        let revocation = watch.sees_gone(1).await? - start;
+        let left = self.hub.list(&format!("/apis/{GROUP}/v1alpha1/clusterpermissions?limit=1")).await?;
+        ensure!(left.is_empty(), "the MRA is gone, and a ClusterPermission is not");
+        self.conclude(meter, "the shim, for one MRA").await?;
+        Ok((Round { grant, revocation }, sample.context("the MRA was Active without a ClusterPermission")?))
     }
 
-    /// The writes of [`Self::rounds`] to ClusterPermissions, by the same users, while the shim is stopped.
-    pub async fn floor(&self, sample: &Value) -> Result<Rounds> {
+    /// The writes of [`Self::round`] to ClusterPermissions, by the same users, while the shim is stopped.
+    pub async fn floor(&self, sample: &Value) -> Result<Round> {
         self.hub.shim.terminate().await?;
         let token = self.hub.service_account_token(NAMESPACE, "lanyard-hub-shim").await?;
         let shim = &self.hub.session(json!({"token": token})).await?;
@@ -122,13 +119,21 @@ impl<'a> Fleet<'a> {
                 });
             answers.await.map(|()| start.elapsed())
         };
-        let mut rounds = Rounds::default();
-        for _ in 0..self.options.rounds {
-            rounds.grants.push(write_to_all("POST", "", Some(object)).await?);
-            rounds.revocations.push(write_to_all("DELETE", &format!("/{FLOOR}"), None).await?);
-        }
+        let grant = write_to_all("POST", "", Some(object)).await?;
+        let revocation = write_to_all("DELETE", &format!("/{FLOOR}"), None).await?;
+        self.start_shim().await?;
+        self.settle().await?;
+        Ok(Round { grant, revocation })
+    }
+
+    async fn start_shim(&self) -> Result<()> {
+        let meter = self.meter();
         self.hub.shim.restart().await?;
-        Ok(rounds)
+        let listed = eventually("the shim has listed the ClusterPermissions", || async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            meter[0].read()?.watches("clusterpermissions").then_some(()).context("it does not watch them")
+        });
+        listed.await
     }
 
     pub async fn settle(&self) -> Result<()> {
@@ -139,12 +144,7 @@ impl<'a> Fleet<'a> {
     pub async fn restart_shim(&self) -> Result<(f64, f64)> {
         self.hub.shim.terminate().await?;
         let meter = self.meter();
-        self.hub.shim.restart().await?;
-        let listed = eventually("the shim has listed the ClusterPermissions", || async {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            meter[0].read()?.watches("clusterpermissions").then_some(()).context("it does not watch them")
-        });
-        listed.await?;
+        self.start_shim().await?;
         let half = self.options.window / 2;
         tokio::time::sleep(half).await;
         let before = self.shim_usage()?.cpu_seconds;

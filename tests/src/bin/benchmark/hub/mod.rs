@@ -5,7 +5,7 @@ mod member;
 
 use lanyard_tests::prelude::*;
 
-use self::fleet::{Change, Fleet, Rounds};
+use self::fleet::{Change, Fleet, Round};
 use crate::options::Options;
 use crate::report::{Table, Target, Unit, median, progress};
 
@@ -14,8 +14,8 @@ const MEMORY_LIMIT: f64 = 100.0 * 1024.0 * 1024.0;
 
 struct Figures {
     joins_per_second: f64,
-    shim: Rounds,
-    floor: Rounds,
+    shim: Vec<Round>,
+    floor: Vec<Round>,
     all_granted: Duration,
     peak_bytes: f64,
     restart_writes: f64,
@@ -36,9 +36,16 @@ async fn measure(size: usize, options: &Options) -> Result<Figures> {
     progress(format_args!("{size} members: joining"));
     let (fleet, joins) = Fleet::join(size, options).await?;
     progress(format_args!("{size} members: one MRA, and its floor"));
-    let (shim, sample) = fleet.rounds().await?;
     let first_run = fleet.shim_usage()?;
-    let floor = fleet.floor(&sample).await?;
+    let (mut shim, mut floor) = (Vec::new(), Vec::new());
+    // In turns, because the hub's own speed drifts.
+    for _ in 0..options.rounds {
+        let (ours, sample) = fleet.round().await?;
+        let least = fleet.floor(&sample).await?;
+        progress(format_args!("{ours:.2?}, and the floor's {least:.2?}"));
+        shim.push(ours);
+        floor.push(least);
+    }
     progress(format_args!("{size} members: {} MRAs", options.assignments));
     let all_granted = fleet.grant(options.assignments).await?;
     fleet.settle().await?;
@@ -59,8 +66,9 @@ fn print(all: &[Figures], options: &Options) {
         table.row(label, unit, all.iter().map(figure), target.unwrap_or_default());
     };
     row("Joins per second", Unit::Number, None, &|f| Some(f.joins_per_second));
-    let grant: fn(&Rounds) -> Option<f64> = |rounds| median(&rounds.grants);
-    for (label, time) in [("One MRA Active on all", grant), ("Revoked on all", |rounds| median(&rounds.revocations))] {
+    let grant: fn(&Round) -> Duration = |round| round.grant;
+    for (label, part) in [("One MRA Active on all", grant), ("Revoked on all", |round| round.revocation)] {
+        let time = |rounds: &[Round]| median(&rounds.iter().map(part).collect::<Vec<_>>());
         row(label, Unit::Seconds, None, &|f| time(&f.shim));
         row("Its floor", Unit::Seconds, None, &|f| time(&f.floor));
         row("Times the floor", Unit::Number, Some(OVER_THE_FLOOR), &|f| Some(time(&f.shim)? / time(&f.floor)?));
