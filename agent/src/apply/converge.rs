@@ -124,7 +124,12 @@ impl<R: Rules> Engine<R> {
             manifest
         };
         let create = async || {
-            self.claims.ledger.save(wanted.key).await.map_err(ApplyError::Ledger)?;
+            let saved = match R::FAIL_SAFE {
+                FailSafe::Stay => self.claims.ledger.save_unhurried(wanted.key).await,
+                // A revocation may be waiting for this pass to end.
+                FailSafe::Go => self.claims.ledger.save(wanted.key).await,
+            };
+            saved.map_err(ApplyError::Ledger)?;
             Ok::<_, ApplyError>(target.create(manifest_for(None)).await?.map(|live| (true, live)))
         };
         // Asking first would most often only cost a call.

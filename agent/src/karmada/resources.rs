@@ -83,6 +83,9 @@ impl Resources {
         distinct.get(&share).cloned().unwrap_or_else(|| {
             if distinct.len() == distinct.capacity() {
                 distinct.retain(|share| Arc::strong_count(share) > 1);
+                // Or a set that is nearly all in use would be swept for each new share.
+                let in_use = distinct.len();
+                distinct.reserve(in_use);
             }
             let share = Arc::new(share);
             distinct.insert(share.clone());

@@ -36,7 +36,7 @@ pub struct Ledger<E> {
     changed: Notify,
     /// A page has filled, or was written.
     advanced: Notify,
-    /// Each caller of [`Ledger::save`] holds a reference.
+    /// Each caller of [`Ledger::save_unhurried`] holds a reference.
     savers: Arc<()>,
 }
 
@@ -135,13 +135,21 @@ impl<E: Entry> Ledger<E> {
 
     /// Returns once this entry as it is now, or its removal, is on the member.
     pub async fn save(&self, key: Digest) -> kube::Result<()> {
+        self.save_entry(key, false).await
+    }
+
+    /// As [`Ledger::save`], but in a backlog it waits a little for others to share the write.
+    pub async fn save_unhurried(&self, key: Digest) -> kube::Result<()> {
+        let saving = self.savers.clone();
+        self.save_entry(key, Arc::strong_count(&saving) > 2).await
+    }
+
+    async fn save_entry(&self, key: Digest, has_company: bool) -> kube::Result<()> {
         let changes: Vec<_> = {
             let state = self.state.lock();
             let removals = state.removed.iter().filter(|(other, ..)| *other == key).map(|(_, page, at)| (*page, *at));
             removals.chain(state.page_of.get(&key).copied().zip(state.find(key).map(|(_, at, _)| *at))).collect()
         };
-        let saving = self.savers.clone();
-        let has_company = Arc::strong_count(&saving) > 2;
         for (number, revision) in changes {
             if has_company {
                 let _ = tokio::time::timeout(GATHER, self.gather(number, revision)).await;
