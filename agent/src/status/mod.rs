@@ -202,7 +202,8 @@ mod tests {
         let stored = wanted(ClusterStatus::default(), &healthy(), &full_report(), Profile::Full);
         let credential = Some(CredentialReport { expires_at: None, overdue: None });
         let status = wanted(stored, &healthy(), &Report { credential, ..full_report() }, Profile::Full);
-        assert!(!conditions::is_true(&status.conditions, RENEWAL_OVERDUE));
+        let overdue = json!(conditions::find(&status.conditions, RENEWAL_OVERDUE));
+        assert_eq!(overdue.get("status"), Some(&json!("False")));
         assert_eq!(merge_patch(&status).pointer("/agent/credentialExpiresAt"), Some(&Value::Null));
     }
 
