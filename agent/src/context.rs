@@ -1,6 +1,6 @@
 //! What the agent's parts share.
 
-use crate::Options;
+use crate::{Options, relay::Sessions, status::HubWatches};
 use jiff::Timestamp;
 use lanyard_api::{ClusterName, cluster::Orphans};
 use lanyard_daemon::{Link, probes::Readiness};
@@ -16,12 +16,25 @@ pub struct Context {
     pub member: Link,
     /// Has no credential until the agent has joined; wait for it with [`Link::ready`].
     pub hub: Link,
+    pub hub_watches: HubWatches,
+    pub membership: watch::Sender<Membership>,
+    pub sessions: Sessions,
     pub readiness: Readiness,
     /// Each part keeps its own fields current, and `status` sends them to the hub.
     pub report: watch::Sender<Report>,
     pub stopping: CancellationToken,
     /// See [`lanyard_daemon::process::Daemon::draining`].
     pub draining: TaskTracker,
+}
+
+/// Whether this cluster is still in the fleet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Membership {
+    /// The hub has not said otherwise.
+    #[default]
+    Member,
+    /// The hub has said that the cluster has left. Every grant is revoked, and workloads stay.
+    Departed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

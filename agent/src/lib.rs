@@ -11,7 +11,7 @@ mod relay;
 pub mod status;
 mod work;
 
-pub use context::{Context, Report};
+pub use context::{Context, Membership, Report};
 pub use options::{Options, Profile};
 
 use context::COMPONENT;
@@ -25,6 +25,9 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
             options: options.clone(),
             member: daemon.link.clone(),
             hub: Link::pending(),
+            hub_watches: status::HubWatches::default(),
+            membership: watch::Sender::default(),
+            sessions: relay::Sessions::default(),
             readiness: daemon.readiness.clone(),
             report: watch::Sender::default(),
             stopping: daemon.stopping.clone(),

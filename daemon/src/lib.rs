@@ -9,6 +9,7 @@ pub mod mirror;
 pub mod probes;
 pub mod process;
 pub mod queue;
+pub mod read;
 pub mod retry;
 pub mod write;
 

@@ -14,4 +14,5 @@ mod join;
 mod karmada;
 mod permission;
 mod soak;
+mod undecodable;
 mod work;

@@ -44,6 +44,7 @@ impl Permissions {
         // revocation goes ahead, and is not confirmed until the save below succeeds.
         let _ = tokio::time::timeout(SAVE_FIRST_FOR, self.memory.save(Remembered::key_of(name))).await;
 
+        let before = self.engine.claims.of(name);
         let now = Timestamp::now();
         let (mut objects, wanted, next_expiry) = self.survey(current.as_deref(), now).await;
         let keep: HashSet<Digest> = wanted.iter().map(|(_, wanted)| wanted.key).collect();
@@ -86,6 +87,16 @@ impl Permissions {
         }
         // Any of them may once have been this permission's.
         unrevoked.extend(self.revoke(STRAYS, |_| true).await);
+        let changed = before.iter().filter(|old| {
+            let applied = self.engine.claims.ledger.get(old.key()).and_then(|new| new.applied.clone());
+            old.applied.is_some() && old.applied != applied
+        });
+        let changed: Vec<_> = changed.map(|record| record.id.clone()).collect();
+        if let Some(first) = changed.first()
+            && let Err(why) = self.context.sessions.end_refused(&changed).await
+        {
+            unrevoked.push((first.clone(), why));
+        }
         let validate = current.as_ref().is_some_and(|current| current.spec.validate == Some(true));
         if validate {
             self.find_missing_roles(&mut objects).await;
@@ -110,7 +121,8 @@ impl Permissions {
     /// Brings the ledger's copy up to date with what the hub has said, and returns the version to enforce.
     fn remember(&self, name: &str, pulled: Option<&Pulled>, grant_owner: Option<String>) -> Option<Arc<Remembered>> {
         let key = Remembered::key_of(name);
-        let confirmed_missing = self.missing.lock().remove(name);
+        let confirmed_missing =
+            self.missing.lock().remove(name) || *self.context.membership.borrow() == crate::Membership::Departed;
         // Uninstalling the chart revoked these grants. After a new install only the hub may bring them back.
         if self.memory.get(key).is_some_and(|old| old.grant_owner != grant_owner) {
             self.memory.remove(key);

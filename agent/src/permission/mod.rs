@@ -9,7 +9,7 @@ mod rules;
 mod surroundings;
 
 use crate::{
-    Context,
+    Context, Membership,
     apply::{Engine, Owner},
     ledger::{Digest, Entry, Ledger},
 };
@@ -105,6 +105,15 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     enforce_all();
     this.engine.claims.owners().into_iter().for_each(|name| this.to_enforce.add(name));
 
+    let follow_membership = async {
+        let mut membership = this.context.membership.subscribe();
+        while membership.changed().await.is_ok() {
+            enforce_all();
+            this.on_hub.all().into_iter().for_each(|(key, _)| this.to_enforce.add(key.name));
+        }
+        std::future::pending().await
+    };
+    this.context.hub_watches.track("ClusterPermissions", this.on_hub.state());
     let pull = async {
         this.context.hub.ready().await;
         let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
@@ -127,6 +136,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let report = |name: String| async move { this.report(&name).await };
     tokio::select! {
         never = pull => never,
+        never = follow_membership => never,
         never = find_missing => never,
         () = this.engine.run(&this.context) => Ok(()),
         never = this.around.follow(&member, enforce_all) => never,
@@ -156,7 +166,7 @@ impl Permissions {
     }
 
     fn pulled(&self, name: &str) -> Option<Arc<Pulled>> {
-        self.on_hub.get(&self.key(name))
+        self.on_hub.get(&self.key(name)).filter(|_| *self.context.membership.borrow() == Membership::Member)
     }
 
     fn remembered_names(&self) -> impl Iterator<Item = String> {

@@ -1,6 +1,9 @@
 //! Keeps a tunnel open to the hub's gateway, and passes what comes through it to the member as the caller.
 
 mod impersonate;
+mod sessions;
+
+pub use sessions::Sessions;
 
 use crate::{Context, Profile};
 use anyhow::Context as _;

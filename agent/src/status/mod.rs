@@ -2,9 +2,11 @@
 
 mod heartbeat;
 mod member;
+mod watches;
 
 pub use heartbeat::Heartbeat;
 pub use member::{MemberHealth, MemberProbe};
+pub use watches::HubWatches;
 
 use crate::{Context, Profile, Report};
 use jiff::Timestamp;

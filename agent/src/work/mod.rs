@@ -60,6 +60,7 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
         Works { context, api, works: Mirror::default(), queue: queue.clone(), reporting: Mutex::default(), engine };
     queue.add(Claims::NOBODY.to_owned());
 
+    this.context.hub_watches.track("Works", this.works.state());
     let pull = async {
         this.context.hub.ready().await;
         let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {

@@ -1,10 +1,11 @@
 //! A local copy of what a watch sees, reduced to the part that its reader needs.
 
-mod guarded;
-
-use crate::{errors::describe, retry::Backoff};
+use crate::{
+    errors::describe,
+    read::{self, Guarded},
+    retry::Backoff,
+};
 use futures::StreamExt;
-use guarded::Guarded;
 use kube::{
     Api, Resource,
     api::ObjectMeta,
@@ -150,7 +151,7 @@ impl<V> Mirror<V> {
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let api = Guarded::api(api);
+        let api = read::guarded(&api);
         let mut backoff = Backoff::default();
         loop {
             let started = Instant::now();
@@ -169,9 +170,9 @@ impl<V> Mirror<V> {
                     }
                     // It keeps its last known state: an object that does not decode is not a missing one.
                     Some(Ok(
-                        Event::InitApply(Guarded::Undecodable(meta)) | Event::Apply(Guarded::Undecodable(meta)),
+                        Event::InitApply(Guarded::Undecodable(object)) | Event::Apply(Guarded::Undecodable(object)),
                     )) => {
-                        let key = ObjectKey::of(&meta);
+                        let key = ObjectKey::of(&object.metadata);
                         if undecodable.insert(key.clone()) {
                             tracing::warn!(watch = api.resource_url(), object = ?key.to_string(), "cannot decode; ignoring it");
                         }

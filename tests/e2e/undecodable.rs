@@ -1,0 +1,1 @@
+//! One object that does not decode fails nothing else.
