@@ -5,11 +5,14 @@ use crate::{
     permission::{self, ClusterPermissionStatus, OBJECT_APPLIED, OBJECT_ROLE_EXISTS, ObjectStatus, reason},
 };
 
-/// The generation that the member has worked through: it holds nothing that only an earlier one granted. Single
-/// bindings may still have failed.
+/// The generation whose revocations the member has confirmed: it holds nothing that only an earlier one granted. Single
+/// bindings may have failed, or may still be on their way.
 pub fn confirmed_generation(status: &ClusterPermissionStatus) -> Option<i64> {
     let applied = conditions::find(&status.conditions, permission::APPLIED)?;
-    applied.observed_generation.filter(|_| [reason::COMPLETE, reason::FAILED].contains(&applied.reason.as_str()))
+    match applied.reason.as_str() {
+        reason::COMPLETE | reason::FAILED | reason::IN_PROGRESS => applied.observed_generation,
+        _ => None,
+    }
 }
 
 /// Each ClusterRoleBinding and RoleBinding in the member's report.

@@ -20,6 +20,9 @@ pub mod reason {
     pub const COMPLETE: &str = "AppliedManifestWorkComplete";
     /// Some objects are not on the member; their own conditions say why.
     pub const FAILED: &str = "AppliedManifestWorkFailed";
+    /// Everything that this generation revokes is gone, and some of its grants are still being written. Those are left
+    /// out of `resourceStatus`.
+    pub const IN_PROGRESS: &str = "InProgress";
     /// Something that this generation no longer grants is still on the member.
     pub const REVOCATION_FAILED: &str = "RevocationFailed";
     /// The spec was refused, and the member keeps the last one that was valid.

@@ -5,7 +5,7 @@ use super::{
     plan::{Assignment, staying},
     standing::{Standing, Tally, Writing, is_ready},
     step::Slot,
-    summary::{Summary, Verdict},
+    summary::Summary,
 };
 use kube::ResourceExt;
 use lanyard_api::{ClusterName, assignment::permission_name, cluster::Cluster};
@@ -187,7 +187,7 @@ impl Controller {
                 metrics::set_revocations(&cluster, all.iter().filter(|(_, stored)| stored.is_revoking()).count());
             }
             // A revocation also ends when an edit takes it back, or when its cluster or namespace is gone.
-            let answered = new.is_none_or(|new| new.grants.iter().any(|(_, verdict)| *verdict != Verdict::Unconfirmed));
+            let answered = new.is_none_or(|new| new.confirmed);
             let facts = self.facts(state, key);
             if let Some(board) = state.boards.get_mut(&key.name) {
                 let slot = Slot { stored: new, ..facts.slot() };

@@ -31,6 +31,8 @@ pub struct Summary {
     pub grants: Box<[(AssignmentTag, Verdict)]>,
     /// The assignments that lost bindings in edits that the member has yet to confirm.
     pub revoking: Box<[AssignmentTag]>,
+    /// Whether the member has confirmed the revocations of this generation.
+    pub confirmed: bool,
     /// Why the member cannot get through this generation.
     pub stuck: Option<String>,
     /// The generation for which the status says that the namespace belongs to no cluster.
@@ -62,6 +64,7 @@ impl Summary {
             spec: spec.as_ref().map(Digest::of),
             grants: spec.map(|spec| verdicts(&spec, worked_through.then_some(&status))).unwrap_or_default(),
             revoking: dropped.filter_map(|binding| AssignmentTag::of_binding(&binding.name)).collect(),
+            confirmed: worked_through,
             stuck: conditions::current(&status.conditions, APPLIED, meta.generation)
                 .filter(|_| !worked_through)
                 .map(|applied| conditions::cut(&applied.message, MAX_MESSAGE_BYTES)),

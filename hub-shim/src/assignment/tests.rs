@@ -9,7 +9,7 @@ use super::{
 };
 use lanyard_api::{
     ClusterName,
-    assignment::{FINALIZER, OWNER_ANNOTATION, Phase, permission_name},
+    assignment::{FINALIZER, OWNER_ANNOTATION, Phase, REVOKING_ANNOTATION, permission_name},
     cluster::Cluster,
     markers::AGENT_FINALIZER,
     permission::{APPLIED, MAX_OBJECTS, MAX_SPEC_BYTES, reason},
@@ -96,6 +96,33 @@ fn only_a_full_and_current_word_from_a_ready_member_is_active() {
     let stuck =
         stored(&mra, |o| o["status"]["conditions"][0] = condition(APPLIED, "False", reason::REVOCATION_FAILED, 2));
     assert_eq!(phases(&mra, &ready, &stuck, &idle), [Phase::Error]);
+}
+
+#[test]
+fn a_report_in_progress_confirms_revocations_and_only_the_grants_that_it_lists() {
+    let namespaces = ["dev".to_owned(), "test".to_owned()];
+    let mra = mra("ana", json!(["written", "half-written", "failed"].map(|name| view(name, &["east"], &namespaces))));
+    let dropped = json!({"name": "lanyard-admin-00000000000000ff-0", "subject": {"kind": "User", "name": "ana"},
+        "role": "admin", "namespaces": [""]});
+    let in_progress_at = |generation| {
+        stored(&mra, |object| {
+            let record = json!({"generation": 2, "bindings": [dropped]});
+            object["metadata"]["annotations"][REVOKING_ANNOTATION] = json!(record.to_string());
+            object["status"]["conditions"][0] = condition(APPLIED, "False", reason::IN_PROGRESS, generation);
+            let reported = object["status"]["resourceStatus"]["roleBindings"].as_array_mut().unwrap();
+            reported[4]["condition"][0] = condition("Applied", "False", reason::FORBIDDEN, generation);
+            reported.remove(3);
+        })
+    };
+    let phases = |stored: &Summary| phases(&mra, &cluster("True"), stored, &Writing::default());
+
+    let current = in_progress_at(2);
+    assert!(current.confirmed && !current.is_revoking());
+    assert_eq!(phases(&current), [Phase::Active, Phase::Pending, Phase::Error]);
+
+    let earlier = in_progress_at(1);
+    assert!(!earlier.confirmed && earlier.is_revoking());
+    assert_eq!(phases(&earlier), [Phase::Pending; 3]);
 }
 
 #[test]
