@@ -1,5 +1,9 @@
 //! A work queue: each key is handled by one task at a time, and once more if it was added meanwhile.
 
+#[cfg(test)]
+mod tests;
+mod workers;
+
 use crate::{errors::describe, retry::Backoff};
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -12,6 +16,7 @@ use std::{
 };
 use tokio::sync::Notify;
 use tokio_util::time::{DelayQueue, delay_queue};
+use workers::Workers;
 
 /// What a handler wants next for its key. An error is logged, and then treated as [`Next::Retry`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,37 +75,59 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
     where
         F: Future<Output = anyhow::Result<Next>>,
     {
+        self.run_with_overflow(what, concurrency, concurrency, handle).await
+    }
+
+    /// As [`Queue::run`], but a handler that has run for a second no longer counts against `concurrency`, so that keys
+    /// which hang do not hold up the rest. At most `ceiling` handlers run in all.
+    pub async fn run_with_overflow<F>(
+        &self,
+        what: &'static str,
+        concurrency: usize,
+        ceiling: usize,
+        handle: impl Fn(K) -> F,
+    ) -> !
+    where
+        F: Future<Output = anyhow::Result<Next>>,
+    {
         let mut tasks = FuturesUnordered::new();
+        let mut workers = Workers::new(concurrency, ceiling);
         let mut timers = DelayQueue::<(K, bool)>::new();
         let mut timer_of = HashMap::<K, delay_queue::Key>::new();
         let mut failing = HashMap::<K, (Backoff, String)>::new();
-        // Retries get only a share of the workers, so that keys which fail slowly cannot crowd out the rest.
         let (mut to_retry, mut retrying) = (VecDeque::<K>::new(), HashSet::<K>::new());
         loop {
-            while retrying.len() < (concurrency / 8).max(4)
-                && let Some(key) = to_retry.pop_front()
-            {
+            // A few retries queue like any key, so that a stream of new keys cannot starve them. The others take only
+            // idle workers, so that keys which fail slowly cannot crowd out the rest.
+            loop {
+                while workers.has_room()
+                    && let Some(key) = self.take()
+                {
+                    if let Some(timer) = timer_of.remove(&key) {
+                        timers.remove(&timer);
+                    }
+                    workers.start(key.clone());
+                    let task = handle(key.clone());
+                    tasks.push(async { (key, task.await) });
+                }
+                if retrying.len() >= workers.share_for_retries() && !workers.has_room_to_spare() {
+                    break;
+                }
+                let Some(key) = to_retry.pop_front() else { break };
                 if failing.contains_key(&key) && !timer_of.contains_key(&key) && retrying.insert(key.clone()) {
                     self.add(key);
                 }
             }
-            while tasks.len() < concurrency
-                && let Some(key) = self.take()
-            {
-                if let Some(timer) = timer_of.remove(&key) {
-                    timers.remove(&timer);
-                }
-                let task = handle(key.clone());
-                tasks.push(async { (key, task.await) });
-            }
             tokio::select! {
                 () = self.0.added.notified() => {}
+                () = workers.overflow() => {}
                 Some(due) = timers.next() => {
                     let (key, is_retry) = due.into_inner();
                     timer_of.remove(&key);
                     if is_retry { to_retry.push_back(key) } else { self.add(key) }
                 }
                 Some((key, result)) = tasks.next() => {
+                    workers.finish(&key);
                     retrying.remove(&key);
                     let is_retry = matches!(result, Ok(Next::Retry) | Err(_));
                     if let Some(delay) = self.delay(what, &key, result, &mut failing) {
@@ -156,64 +183,5 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
         if keys.waiting.contains(&key) {
             keys.order.push_back(key);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn retries_that_hang_leave_room_for_other_keys() {
-        let queue = Queue::new(Duration::from_secs(1));
-        let (tried, hanging, served) = (Mutex::new(HashSet::new()), Mutex::new(0), Notify::new());
-        (1..=40).for_each(|key| queue.add(key));
-        let run = queue.run("test", 8, async |key| {
-            if key == 0 {
-                served.notify_one();
-            } else if !tried.lock().insert(key) {
-                *hanging.lock() += 1;
-                std::future::pending::<()>().await;
-            }
-            Ok(Next::Retry)
-        });
-        let newcomer = async {
-            // Longer than any first backoff, so that every retry is due.
-            tokio::time::sleep(Duration::from_millis(400)).await;
-            queue.add(0);
-            served.notified().await;
-        };
-        tokio::select! {
-            _ = tokio::time::timeout(Duration::from_secs(30), run) => panic!("the newcomer was never served"),
-            () = newcomer => assert!(*hanging.lock() <= 4),
-        }
-    }
-
-    #[tokio::test]
-    async fn a_key_runs_alone_and_again_if_added_meanwhile_or_failed() {
-        let queue = Queue::new(Duration::from_secs(1));
-        let log = Mutex::new(Vec::new());
-        queue.add("a");
-        queue.add("a");
-        let finished = Notify::new();
-        let run = queue.run("test", 4, async |key| {
-            log.lock().push("start");
-            let round = log.lock().len() / 2;
-            if round == 0 {
-                queue.add(key);
-                queue.add(key);
-            }
-            tokio::task::yield_now().await;
-            log.lock().push("end");
-            if round == 2 {
-                finished.notify_one();
-            }
-            if round == 1 { Err(anyhow::anyhow!("passing")) } else { Ok(Next::Done) }
-        });
-        tokio::select! {
-            _ = tokio::time::timeout(Duration::from_secs(30), run) => {}
-            () = finished.notified() => {}
-        }
-        assert_eq!(*log.lock(), ["start", "end"].repeat(3));
     }
 }
