@@ -1,6 +1,7 @@
 //! A relay on loopback between an agent and its hub, which fails on demand.
 
 mod impostor;
+mod wire;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::impostor::{Impostor, Lie};
+use self::wire::Wire;
 use crate::process::Port;
 use crate::{ControlPlane, runtime};
 
@@ -21,6 +23,8 @@ enum Mode {
     Pass,
     Refuse,
     Freeze,
+    /// In bits a second.
+    Throttle(u32),
     Lie(Lie),
 }
 
@@ -32,7 +36,9 @@ pub struct Relay {
 }
 
 struct Shared {
-    upstream: String,
+    upstream: Mutex<String>,
+    to_hub: Wire,
+    from_hub: Wire,
     impostor: Impostor,
     mode: watch::Sender<Mode>,
     /// What the connections that are open now listen to.
@@ -49,7 +55,9 @@ struct Signals {
 impl Relay {
     pub async fn to(hub: &ControlPlane) -> Result<Self> {
         let shared = Shared {
-            upstream: hub.address(),
+            upstream: Mutex::new(hub.address()),
+            to_hub: Wire::default(),
+            from_hub: Wire::default(),
             impostor: Impostor::of(hub).await?,
             mode: watch::Sender::new(Mode::Pass),
             open: Mutex::default(),
@@ -84,6 +92,16 @@ impl Relay {
         self.set(Mode::Freeze);
     }
 
+    /// Lets this much through in each direction, shared by all connections, open and new.
+    pub fn throttle(&self, bits_per_second: u32) {
+        self.set(Mode::Throttle(bits_per_second));
+    }
+
+    /// Sends new connections to another hub, like a load balancer at a cut-over. Open ones stay with the old hub.
+    pub fn redirect(&self, hub: &ControlPlane) {
+        *self.shared.upstream.lock() = hub.address();
+    }
+
     /// Silences the open connections for good and lets new ones pass, like a NAT that has forgotten them.
     pub fn freeze_open(&self) {
         std::mem::take(&mut self.shared.open.lock().silence).cancel();
@@ -108,6 +126,11 @@ impl Relay {
     /// How many connections it has accepted.
     pub fn connections(&self) -> usize {
         self.shared.connections.load(Ordering::Relaxed)
+    }
+
+    /// How many bytes it has passed on from the hub.
+    pub fn downloaded(&self) -> usize {
+        self.shared.from_hub.carried()
     }
 
     /// How many false answers and short lists it has sent. Wait for this to grow to know that a fault was felt.
@@ -169,11 +192,20 @@ async fn serve(mut client: TcpStream, shared: Arc<Shared>, silence: Cancellation
     match mode {
         Mode::Lie(lie) => return shared.impostor.serve(client, lie).await,
         Mode::Refuse => return Ok(()),
-        Mode::Pass | Mode::Freeze => {}
+        Mode::Pass | Mode::Freeze | Mode::Throttle(_) => {}
     }
-    let mut server = TcpStream::connect(&shared.upstream).await?;
+    let upstream = shared.upstream.lock().clone();
+    let mut server = TcpStream::connect(upstream).await?;
     server.set_nodelay(true)?;
-    let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut client, &mut server));
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let limit = || match *shared.mode.borrow() {
+        Mode::Throttle(bits_per_second) => Some(bits_per_second),
+        _ => None,
+    };
+    let mut copy = std::pin::pin!(futures::future::try_join(
+        shared.to_hub.carry(from_client, to_server, limit),
+        shared.from_hub.carry(from_server, to_client, limit),
+    ));
     loop {
         let frozen = *modes.borrow_and_update() == Mode::Freeze;
         tokio::select! {
