@@ -6,7 +6,7 @@ use kube::{
     Api, Resource,
     api::{ListParams, ObjectMeta},
 };
-use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, de::Error};
 use serde_json::{Value, value::RawValue};
 use std::{borrow::Cow, fmt::Debug};
 
@@ -94,6 +94,16 @@ impl<K> Guarded<K> {
         match self {
             Self::Decoded(object) => Ok(object),
             Self::Undecodable(undecodable) => Err(undecodable),
+        }
+    }
+}
+
+/// For `create` and `replace`, which send and return the same type.
+impl<K: Serialize> Serialize for Guarded<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Decoded(object) => object.serialize(serializer),
+            Self::Undecodable(undecodable) => Err(serde::ser::Error::custom(undecodable)),
         }
     }
 }

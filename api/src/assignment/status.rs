@@ -1,9 +1,10 @@
 //! What the shim reports on an MRA.
 
-use crate::conditions::Condition;
+use crate::{ClusterName, conditions::Condition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 pub const VALIDATED: &str = "Validated";
 /// True once the hub holds the right ClusterPermissions. It says nothing about the members.
@@ -47,6 +48,42 @@ pub struct MulticlusterRoleAssignmentStatus {
     /// The state of each assignment.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub role_assignments: Vec<RoleAssignmentStatus>,
+    /// The clusters whose ClusterPermission was deleted with its namespace, so that the member confirmed nothing. The
+    /// shim asks each again when its namespace is back.
+    #[serde(skip_serializing_if = "LostPermissions::is_empty")]
+    pub lost_permissions: LostPermissions,
+}
+
+/// The most clusters that [`LostPermissions`] names, so that a status does not grow with the fleet.
+pub const MAX_LOST_CLUSTERS: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LostPermissions {
+    /// Their names, unless there are more than 100.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterName>,
+    /// There are too many to name. A shim that starts now asks every cluster again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub too_many: bool,
+}
+
+impl LostPermissions {
+    pub fn new(clusters: &BTreeSet<ClusterName>) -> Self {
+        if clusters.len() > MAX_LOST_CLUSTERS {
+            return Self { clusters: Vec::new(), too_many: true };
+        }
+        Self { clusters: clusters.iter().cloned().collect(), too_many: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clusters.is_empty() && !self.too_many
+    }
+
+    /// Whether a shim that starts from this record asks the cluster again.
+    pub fn covers(&self, cluster: &ClusterName) -> bool {
+        self.too_many || self.clusters.contains(cluster)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,4 +116,16 @@ pub enum Phase {
     Active,
     Error,
     Expired,
+}
+
+#[test]
+fn the_record_of_lost_permissions_is_bounded_and_leaves_no_cluster_out() {
+    let cluster = |i: usize| format!("{i:048}").parse::<ClusterName>().unwrap();
+    for count in [1, MAX_LOST_CLUSTERS, MAX_LOST_CLUSTERS + 1, 5000] {
+        let clusters = (0..count).map(cluster).collect();
+        let record = LostPermissions::new(&clusters);
+        assert!(clusters.iter().all(|cluster| record.covers(cluster)), "{count}");
+        assert_eq!(record.covers(&cluster(count)), count > MAX_LOST_CLUSTERS);
+        assert!(serde_json::to_vec(&record).unwrap().len() < 6000, "{count}");
+    }
 }

@@ -17,6 +17,9 @@ rules:
     resources: [clusters]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---

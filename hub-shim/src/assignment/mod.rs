@@ -43,7 +43,7 @@ enum Lane {
 impl Lane {
     fn of(step: Step) -> Self {
         match step {
-            Step::Delete | Step::Release => Self::Removals,
+            Step::Delete | Step::Release | Step::ReleaseWithNamespace => Self::Removals,
             Step::Update(_) => Self::Edits,
             Step::Create(_) | Step::MarkStray(_) => Self::Grants,
         }

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::COMPONENT;
 use anyhow::Context;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
 use lanyard_api::{
@@ -26,6 +27,7 @@ use lanyard_daemon::{
     Next, ObjectKey,
     errors::{code, describe, found},
     mirror::Version,
+    read::{self, Guarded, guarded},
     write,
 };
 use serde_json::json;
@@ -77,23 +79,31 @@ impl Controller {
             Step::Create(granted) => {
                 let meta = ObjectMeta { name: Some(key.name.clone()), ..ObjectMeta::default() };
                 let (owner, spec) = wanted(facts, granted)?;
-                Some(api.create(&params, &whole(meta, owner, spec)?).await?)
+                Some(guarded(&api).create(&params, &Guarded::Decoded(whole(meta, owner, spec)?)).await?.decoded()?)
             }
             Step::Update(granted) => match read(&api, key, facts).await? {
                 Some(live) if live.metadata.deletion_timestamp.is_none() => {
                     let (owner, spec) = wanted(facts, granted)?;
                     let object = whole(noting_revocations(live, &spec), owner, spec)?;
-                    Some(api.replace(&key.name, &params, &object).await?)
+                    Some(guarded(&api).replace(&key.name, &params, &Guarded::Decoded(object)).await?.decoded()?)
                 }
                 other => other,
             },
             Step::Delete => self.delete(&api, key, facts).await?,
             Step::Release => {
                 if !self.cluster_exists(facts).await?
-                    && let Some(mut live) = read(&api, key, facts).await?
+                    && let Some(live) = read(&api, key, facts).await?
                 {
-                    live.finalizers_mut().retain(|finalizer| finalizer != AGENT_FINALIZER);
-                    write::finalizers(&api, &live.metadata, live.finalizers()).await?;
+                    release(&api, live).await?;
+                }
+                None
+            }
+            Step::ReleaseWithNamespace => {
+                // The namespace is read last: in one that has come back meanwhile, the finalizer must stay.
+                if let Some(live) = read(&api, key, facts).await?
+                    && self.is_still_terminating(&key.namespace).await?
+                {
+                    release(&api, live).await?;
                 }
                 None
             }
@@ -125,7 +135,7 @@ impl Controller {
         if let (None, Some(owner)) = (&facts.assignment, &stored.owner) {
             let mras =
                 Api::<Raw<MulticlusterRoleAssignment>>::namespaced(self.context.client.clone(), &owner.namespace);
-            if found(mras.get(&owner.name).await, &owner.name)?.is_some() {
+            if read::get(&mras, &owner.name).await?.is_some() {
                 return Ok(None);
             }
         }
@@ -134,11 +144,12 @@ impl Controller {
             && let Some(mut live) = read(api, key, facts).await?
         {
             hold(&mut live.metadata);
-            write::finalizers(api, &live.metadata, live.finalizers()).await?;
+            write::finalizers(&guarded(api), &live.metadata, live.finalizers()).await?;
         }
         let preconditions = Preconditions { uid: stored.uid.clone(), resource_version: None };
-        let deleted = api.delete(&key.name, &DeleteParams::default().preconditions(preconditions)).await;
-        let still_there = found(deleted, &key.name)?.and_then(|answer| answer.left());
+        let deleted = guarded(api).delete(&key.name, &DeleteParams::default().preconditions(preconditions)).await;
+        let still_there =
+            found(deleted, &key.name)?.and_then(|answer| answer.left()).map(Guarded::decoded).transpose()?;
         Ok(still_there.filter(|object| object.metadata.deletion_timestamp.is_some()))
     }
 
@@ -146,13 +157,23 @@ impl Controller {
     async fn cluster_exists(&self, facts: &Facts) -> kube::Result<bool> {
         let Some(name) = &facts.name else { return Ok(false) };
         let clusters = Api::<Raw<Cluster>>::all(self.context.client.clone());
-        Ok(found(clusters.get(name.as_str()).await, name.as_str())?.is_some())
+        Ok(read::get(&clusters, name.as_str()).await?.is_some())
+    }
+
+    async fn is_still_terminating(&self, namespace: &str) -> kube::Result<bool> {
+        let live = read::get(&Api::<Namespace>::all(self.context.client.clone()), namespace).await?;
+        Ok(live.is_some_and(|live| live.meta().deletion_timestamp.is_some()))
     }
 }
 
+async fn release(api: &Api<Permission>, mut live: Permission) -> kube::Result<()> {
+    live.finalizers_mut().retain(|finalizer| finalizer != AGENT_FINALIZER);
+    write::finalizers(&guarded(api), &live.metadata, live.finalizers()).await.map(drop)
+}
+
 /// The object that the step was decided for, as it is now.
-async fn read(api: &Api<Permission>, key: &ObjectKey, facts: &Facts) -> kube::Result<Option<Permission>> {
-    let live = found(api.get(&key.name).await, &key.name)?;
+async fn read(api: &Api<Permission>, key: &ObjectKey, facts: &Facts) -> anyhow::Result<Option<Permission>> {
+    let live = read::get(api, &key.name).await?.map(Guarded::decoded).transpose()?;
     Ok(live.filter(|live| facts.stored.as_ref().is_some_and(|stored| stored.uid == live.metadata.uid)))
 }
 
@@ -193,7 +214,7 @@ fn noting_revocations(mut live: Permission, new: &ClusterPermissionSpec) -> Obje
     live.metadata
 }
 
-async fn mark_stray(api: &Api<Permission>, live: &Permission, stray: bool) -> kube::Result<Permission> {
+async fn mark_stray(api: &Api<Permission>, live: &Permission, stray: bool) -> anyhow::Result<Permission> {
     let mut all = live.status::<ClusterPermissionStatus>().conditions;
     all.retain(|condition| condition.reason != reason::NO_SUCH_CLUSTER);
     if stray {
@@ -205,5 +226,5 @@ async fn mark_stray(api: &Api<Permission>, live: &Permission, stray: bool) -> ku
     }
     // The resourceVersion keeps this from overwriting what an agent has just reported.
     let patch = json!({"metadata": {"resourceVersion": live.metadata.resource_version}, "status": {"conditions": all}});
-    api.patch_status(&live.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
+    Ok(guarded(api).patch_status(&live.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?.decoded()?)
 }

@@ -22,6 +22,7 @@ use lanyard_daemon::{
     errors::code,
     events::{self, Severity},
     mirror::Version,
+    read::{Guarded, guarded},
     write,
 };
 use std::{sync::Arc, time::Duration};
@@ -47,7 +48,7 @@ type Mra = Raw<MulticlusterRoleAssignment>;
 
 impl Controller {
     pub(super) async fn report(&self, key: ObjectKey) -> anyhow::Result<Next> {
-        let api = Api::<Mra>::namespaced(self.context.client.clone(), &key.namespace);
+        let api = guarded(&Api::<Mra>::namespaced(self.context.client.clone(), &key.namespace));
         // If the finalizer is refused, the status must still say that nothing is granted.
         let held = match self.assignments.get(&key) {
             Some(mra) if !mra.is_deleting() && !mra.has_finalizer() => self.set_finalizer(&api, &mra, true).await,
@@ -82,6 +83,7 @@ impl Controller {
     fn judge(&self, key: &ObjectKey) -> Option<(Arc<Assignment>, Due, News)> {
         let (state, permission) = (&mut *self.state.lock(), permission_name(&key.namespace, &key.name));
         self.recount(state, &permission);
+        let lost_permissions = state.lost_permissions(&permission);
         let (board, now) = (state.boards.get_mut(&permission)?, Instant::now());
         let mra = board.latest.clone();
         let left = |since: Option<Instant>, gap| {
@@ -94,7 +96,8 @@ impl Controller {
             return Some((mra, Due::Later(wait), News::default()));
         }
         board.judged_at = Some(now);
-        let status = status(&mra, &board.tally, Timestamp::now());
+        let status =
+            MulticlusterRoleAssignmentStatus { lost_permissions, ..status(&mra, &board.tally, Timestamp::now()) };
         let due = match left(board.reported_at, PROGRESS_INTERVAL) {
             Some(wait) if same_in_outline(&status, &mra.status) => {
                 return Some((mra, Due::Later(wait), News::default()));
@@ -108,7 +111,7 @@ impl Controller {
         Some((mra, due, std::mem::take(&mut board.news)))
     }
 
-    async fn set_finalizer(&self, api: &Api<Mra>, mra: &Assignment, present: bool) -> kube::Result<()> {
+    async fn set_finalizer(&self, api: &Api<Guarded<Mra>>, mra: &Assignment, present: bool) -> kube::Result<()> {
         let others = mra.meta.finalizers.iter().flatten().filter(|finalizer| *finalizer != FINALIZER).cloned();
         let finalizers: Vec<_> = others.chain(present.then(|| FINALIZER.to_owned())).collect();
         let written = write::finalizers(api, &mra.meta, &finalizers).await?;
@@ -116,8 +119,8 @@ impl Controller {
         Ok(())
     }
 
-    fn record(&self, written: Option<Mra>) {
-        if let Some(written) = written {
+    fn record(&self, written: Option<Guarded<Mra>>) {
+        if let Some(Guarded::Decoded(written)) = written {
             let key = ObjectKey::of(&written.metadata);
             self.assignments.record(key.clone(), Version::of(&written.metadata), Assignment::new(written));
             self.assignment_changed(&key);

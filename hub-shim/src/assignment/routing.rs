@@ -57,6 +57,7 @@ pub struct Facts {
     pub cluster: Option<Arc<Cluster>>,
     pub stored: Option<Arc<Summary>>,
     pub lost: bool,
+    pub may_go_with_namespace: bool,
 }
 
 impl Facts {
@@ -67,6 +68,7 @@ impl Facts {
             cluster: self.cluster.as_deref(),
             stored: self.stored.as_deref(),
             lost: self.lost,
+            may_go_with_namespace: self.may_go_with_namespace,
         }
     }
 }
@@ -74,22 +76,33 @@ impl Facts {
 impl Controller {
     pub(super) fn facts(&self, state: &State, key: &ObjectKey) -> Facts {
         let name = ClusterName::from_namespace(&key.namespace);
+        let is_recorded = |cluster| {
+            state.boards.get(&key.name).is_none_or(|board| board.latest.status.lost_permissions.covers(cluster))
+        };
+        let lost = state.lost.contains_key(key);
         Facts {
+            may_go_with_namespace: name.as_ref().is_some_and(|name| !lost || is_recorded(name))
+                && self.is_terminating(&key.namespace),
             assignment: state.boards.get(&key.name).map(|board| board.planned.clone()),
             cluster: name
                 .as_ref()
                 .and_then(|name| self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str()))),
             name,
             stored: self.permissions.get(key),
-            lost: state.lost.contains_key(key),
+            lost,
         }
     }
 
     /// Queues the write that a ClusterPermission needs, if any, and a look at its MRA's status.
     pub(super) fn touch(&self, state: &mut State, key: &ObjectKey) {
-        let facts = self.facts(state, key);
+        let mut facts = self.facts(state, key);
         if facts.assignment.is_none() || facts.cluster.is_none() {
             state.lost.remove(key);
+        } else if let Some(stored) = &facts.stored {
+            self.track_loss(state, key, stored);
+        }
+        if facts.lost != state.lost.contains_key(key) {
+            facts = self.facts(state, key);
         }
         match facts.slot().step() {
             Some(step) => self.queue(Lane::of(step)).add(key.clone()),
@@ -140,10 +153,19 @@ impl Controller {
             self.reports.add(key.clone());
             let news = match old {
                 Some(board) if board.planned.asks_the_same_as(&latest) => {
-                    state.boards.insert(permission, Board { latest, ..board });
+                    let recorded = board.latest.status.lost_permissions != latest.status.lost_permissions;
+                    state.boards.insert(permission.clone(), Board { latest, ..board });
+                    if recorded {
+                        let lost: Vec<_> = state.lost.keys().filter(|key| key.name == permission).cloned().collect();
+                        lost.iter().for_each(|key| self.touch(state, key));
+                    }
                     return;
                 }
-                old => old.map(|board| board.news).unwrap_or_default(),
+                Some(board) => board.news,
+                None => {
+                    self.restore_losses(state, &permission, &latest.status.lost_permissions);
+                    News::default()
+                }
             };
             if let Some(plan) = latest.in_force() {
                 clusters.extend(plan.cluster_names().cloned());

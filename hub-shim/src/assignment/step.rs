@@ -17,6 +17,8 @@ pub struct Slot<'a> {
     pub stored: Option<&'a Summary>,
     /// One of this name went with its namespace, so the member may still hold what that granted.
     pub lost: bool,
+    /// Its namespace is being deleted, and its MRA's status, if it has an MRA, records the loss.
+    pub may_go_with_namespace: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,12 +28,20 @@ pub enum Step {
     Delete,
     /// Take the agent's finalizer off: the cluster is gone, so no agent ever will.
     Release,
+    /// The same, because the agent's rights went with the namespace.
+    ReleaseWithNamespace,
     /// Say in the status of a hand-written one whether its namespace belongs to no cluster.
     MarkStray(bool),
 }
 
 impl Slot<'_> {
     pub fn step(self) -> Option<Step> {
+        let waits_for_agent = self.stored.is_some_and(|stored| stored.deleting && stored.has_finalizer);
+        // What becomes of the grants of a cluster that is leaving is for its departure to decide.
+        let is_leaving = self.cluster.is_some() && staying(self.cluster).is_none();
+        if waits_for_agent && self.may_go_with_namespace && !is_leaving {
+            return Some(Step::ReleaseWithNamespace);
+        }
         let is_ours = self.assignment.is_some() || self.stored.is_some_and(|stored| stored.owner.is_some());
         let Some(name) = self.name.filter(|_| is_ours) else { return self.step_for_hand_written() };
         let plan = self.assignment.and_then(Assignment::in_force);

@@ -66,13 +66,20 @@ fn stored(mra: &Assignment, edit: impl FnOnce(&mut Value)) -> Summary {
 }
 
 fn step(assignment: Option<&Assignment>, cluster: Option<&Cluster>, stored: &Summary) -> Option<Step> {
-    Slot { assignment, name: Some(&east()), cluster, stored: Some(stored), lost: false }.step()
+    Slot { assignment, name: Some(&east()), cluster, stored: Some(stored), lost: false, may_go_with_namespace: false }
+        .step()
 }
 
 fn phases(mra: &Assignment, cluster: &Cluster, stored: &Summary, writing: &Writing) -> Vec<Phase> {
     let mut tally = Tally::new(mra);
-    let slot =
-        Slot { assignment: Some(mra), name: Some(&east()), cluster: Some(cluster), stored: Some(stored), lost: false };
+    let slot = Slot {
+        assignment: Some(mra),
+        name: Some(&east()),
+        cluster: Some(cluster),
+        stored: Some(stored),
+        lost: false,
+        may_go_with_namespace: false,
+    };
     tally.set(east(), Standing::of(slot, writing));
     status(mra, &tally, jiff::Timestamp::now()).role_assignments.iter().map(|entry| entry.status).collect()
 }
@@ -181,8 +188,14 @@ fn status_stays_small_and_still_with_five_thousand_clusters() {
     let mut mra = mra("ana", json!([on(&names.iter().map(String::as_str).collect::<Vec<_>>())]));
     let (mut tally, offline) = (Tally::new(&mra), cluster("Unknown"));
     for name in names.iter().map(|name| name.parse().unwrap()) {
-        let slot =
-            Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&offline), stored: None, lost: false };
+        let slot = Slot {
+            assignment: Some(&mra),
+            name: Some(&name),
+            cluster: Some(&offline),
+            stored: None,
+            lost: false,
+            may_go_with_namespace: false,
+        };
         let standing = Standing::of(slot, &Writing::default());
         tally.set(name, standing);
     }
@@ -208,8 +221,15 @@ fn what_never_fitted_expires_without_an_error() {
 fn a_grant_is_news_once_whatever_other_clusters_do() {
     let (mra, name, ready) = (mra("ana", json!([on(&["east", "absent"])])), east(), cluster("True"));
     let news = |old, new| {
-        Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&ready), stored: Some(new), lost: false }
-            .newly_held(old)
+        Slot {
+            assignment: Some(&mra),
+            name: Some(&name),
+            cluster: Some(&ready),
+            stored: Some(new),
+            lost: false,
+            may_go_with_namespace: false,
+        }
+        .newly_held(old)
     };
     let (waiting, held) = (stored(&mra, |object| object["status"] = json!({})), stored(&mra, |_| {}));
     let other = stored(&mra, |object| object["spec"]["roleBindings"][0]["subject"]["name"] = json!("eve"));
@@ -223,7 +243,14 @@ fn a_grant_is_news_once_whatever_other_clusters_do() {
 fn a_permission_that_went_with_its_namespace_is_no_confirmation() {
     let (mut mra, name, offline) = (mra("ana", json!([on(&["east"])])), east(), cluster("Unknown"));
     mra.meta.deletion_timestamp = Some(lanyard_api::conditions::now());
-    let lost = Slot { assignment: Some(&mra), name: Some(&name), cluster: Some(&offline), stored: None, lost: true };
+    let lost = Slot {
+        assignment: Some(&mra),
+        name: Some(&name),
+        cluster: Some(&offline),
+        stored: None,
+        lost: true,
+        may_go_with_namespace: false,
+    };
     let outlook = |slot: Slot| (slot.step(), Standing::of(slot, &Writing::default()).revoking);
     assert_eq!(outlook(lost), (Some(Step::Create(EntrySet::default())), true));
     assert_eq!(outlook(Slot { lost: false, ..lost }), (None, false));

@@ -100,7 +100,7 @@ impl Departures {
         let contents = Contents::read(&self.context.client, &name.namespace()).await?;
         // Read after the contents: those of a namespace that has come back meanwhile must keep their finalizers.
         if self.namespace(name).await?.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
-            contents.permissions.stop_waiting_for_agent().await?;
+            // The ClusterPermissions are left to the role assignments' controller, which first records their loss.
             contents.works.stop_waiting_for_agent().await?;
         }
         Ok(Next::Retry)

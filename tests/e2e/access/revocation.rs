@@ -173,3 +173,79 @@ async fn deleting_a_clusters_namespace_confirms_nothing() -> Result<()> {
     assert!(bindings(&member, "default").await?.iter().all(|binding| binding["subjects"][0]["name"] != ana));
     wait_event(&hub, &ana, "Revoked", &member.name).await
 }
+
+/// Does what an agent does once it has revoked all that a deleted ClusterPermission granted.
+async fn confirm_deletion(hub: &Session, permission: &str) -> Result<()> {
+    hub.wait_for(permission, |now| now["metadata"]["deletionTimestamp"].is_string()).await?;
+    hub.patch(permission, &json!({"metadata": {"finalizers": []}})).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_revocation_outlives_its_namespace_and_a_restart_of_the_shim() -> Result<()> {
+    let plane = shared::bare().await?;
+    let hub = Hub::on(&plane, &[]).await?;
+    add_silent_cluster(&hub, "away").await?;
+    let path = hub.apply_json(&mra("ana", user("ana"), &[assignment("a", "view", &["dev"], named(&["away"]))])).await?;
+    let permission = permission_of("ana", "away");
+    hub.wait_for(&permission, |_| true).await?;
+
+    // A cluster with no Enrollment does not get its namespace back until the test makes it.
+    let namespace = "/api/v1/namespaces/karmada-es-away";
+    hub.shim.kill();
+    hub.delete(&path).await?;
+    hub.delete(namespace).await?;
+    hub.shim.start()?;
+    hub.wait_gone(namespace).await?;
+    let recorded = hub.get(&path).await?["status"]["lostPermissions"].clone();
+
+    hub.shim.restart().await?;
+    hub.create("/api/v1/namespaces", &json!({"metadata": {"name": "karmada-es-away"}})).await?;
+    eventually("the new shim has dealt with the MRA", || async {
+        ensure!(hub.get_opt(&permission).await?.is_some() || hub.get_opt(&path).await?.is_none());
+        Ok(())
+    })
+    .await?;
+    assert!(hub.get_opt(&path).await?.is_some(), "the MRA went without the member's confirmation");
+    assert_eq!(recorded, json!({"clusters": ["away"]}));
+    wait_status(&hub, &path, |mra| {
+        says(condition(mra, "Ready"), "waiting for away to confirm the revocation")
+            && mra["status"]["lostPermissions"].is_null()
+    })
+    .await?;
+
+    confirm_deletion(&hub, &permission).await?;
+    hub.wait_gone(&path).await
+}
+
+/// Gives an object a managedFields entry with a time that Kubernetes accepts and the shim's time type cannot hold.
+async fn add_time_in_the_year_9999(hub: &Session, path: &str) -> Result<()> {
+    let time = "9999-12-31T23:59:59Z";
+    hub.patch(path, &json!({"metadata": {"labels": {"late": "yes"}}})).await?;
+    let entry = json!({"manager": "late", "operation": "Update", "apiVersion": API_VERSION, "time": time,
+        "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:labels": {"f:late": {}}}}});
+    let object = hub.patch(path, &json!({"metadata": {"managedFields": [entry]}})).await?;
+    ensure!(object["metadata"]["managedFields"][0]["time"] == time, "the time was not stored: {object}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_time_in_the_year_9999_holds_up_no_revocation() -> Result<()> {
+    let plane = shared::bare().await?;
+    let hub = Hub::on(&plane, &[]).await?;
+    add_silent_cluster(&hub, "east").await?;
+    let both = assignment("a", "view", &["dev", "prod"], named(&["east"]));
+    let path = hub.apply_json(&mra("ana", user("ana"), &[both])).await?;
+    let permission = permission_of("ana", "east");
+    hub.wait_for(&permission, |_| true).await?;
+    add_time_in_the_year_9999(&hub, &permission).await?;
+    add_time_in_the_year_9999(&hub, &path).await?;
+
+    let fewer = assignment("a", "view", &["dev"], named(&["east"]));
+    hub.patch(&path, &json!({"spec": {"roleAssignments": [fewer]}})).await?;
+    hub.wait_for(&permission, |now| now["spec"]["roleBindings"].as_array().is_some_and(|all| all.len() == 1)).await?;
+    wait_status(&hub, &path, |mra| says(condition(mra, "Ready"), "waiting for east to confirm the revocation")).await?;
+
+    hub.delete(&path).await?;
+    confirm_deletion(&hub, &permission).await?;
+    hub.wait_gone(&path).await
+}

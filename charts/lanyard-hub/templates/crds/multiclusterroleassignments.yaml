@@ -239,6 +239,22 @@ spec:
                   - type
                   type: object
                 type: array
+              lostPermissions:
+                description: |-
+                  The clusters whose ClusterPermission was deleted with its namespace, so that the member confirmed nothing. The
+                  shim asks each again when its namespace is back.
+                properties:
+                  clusters:
+                    description: Their names, unless there are more than 100.
+                    items:
+                      maxLength: 48
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    type: array
+                  tooMany:
+                    description: There are too many to name. A shim that starts now asks every cluster again.
+                    type: boolean
+                type: object
               roleAssignments:
                 description: The state of each assignment.
                 items:
