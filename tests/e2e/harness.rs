@@ -50,3 +50,21 @@ async fn users_faults_and_wipes_are_real() -> Result<()> {
     assert_ne!(plane.get("/api/v1/namespaces/kube-system").await?["metadata"]["uid"], before["metadata"]["uid"]);
     plane.wait_can_i("alice", "list", "deployments.apps", "default", false).await
 }
+
+#[tokio::test]
+async fn a_failed_wait_names_the_line_that_called_it() -> Result<()> {
+    let plane = shared::bare().await?;
+    plane.install_chart("lanyard-hub", &["gateway.enabled=false"]).await?;
+    let never_started = Daemon::new(&plane, "lanyard-hub-shim").await?;
+    let (moment, fail) = (Duration::from_millis(1), || async { Err::<(), _>(anyhow::anyhow!("no")) });
+    let failures = [
+        (line!(), within(moment, "it works", fail).await),
+        (line!(), consistently(moment, "it works", fail).await),
+        (line!(), never_started.wait_ready().await),
+    ];
+    for (line, failure) in failures {
+        let message = format!("{:#}", failure.unwrap_err());
+        assert!(message.starts_with(&format!("at {}:{line}:", file!())), "{message}");
+    }
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! A chart's Deployment, run as a process.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::process::{self, Port, Process};
-use crate::{ControlPlane, NAMESPACE, eventually, http, plane, tools, unique};
+use crate::{ControlPlane, NAMESPACE, eventually, http, located, plane, tools, unique};
 
 /// One replica. It has its ServiceAccount's token and its container's command, arguments and environment; only
 /// `--kubeconfig` and the bind addresses are the harness's. Nothing restarts it unasked, and dropping it kills it.
@@ -81,6 +81,12 @@ impl Daemon {
         })
     }
 
+    /// Takes the program from another folder, such as that of an earlier release.
+    pub fn with_programs(mut self, folder: &Path) -> Self {
+        self.program = folder.join(self.program.file_name().unwrap_or_default());
+        self
+    }
+
     /// Starts it, after a SIGKILL if it runs. `POD_NAME` stays the same, as for a restarted container.
     pub fn start(&self) -> Result<()> {
         self.start_with(&[], &[])
@@ -98,9 +104,12 @@ impl Daemon {
     }
 
     /// [`Self::start`], then [`Self::wait_ready`].
-    pub async fn restart(&self) -> Result<()> {
-        self.start()?;
-        self.wait_ready().await
+    #[track_caller]
+    pub fn restart(&self) -> impl Future<Output = Result<()>> {
+        located(async move {
+            self.start()?;
+            self.wait_ready().await
+        })
     }
 
     /// SIGKILL. The process is gone when this returns.
@@ -109,18 +118,24 @@ impl Daemon {
     }
 
     /// SIGTERM, then [`Self::wait_exit`].
-    pub async fn terminate(&self) -> Result<ExitStatus> {
-        self.signal(Signal::TERM)?;
-        self.wait_exit().await
+    #[track_caller]
+    pub fn terminate(&self) -> impl Future<Output = Result<ExitStatus>> {
+        located(async move {
+            self.signal(Signal::TERM)?;
+            self.wait_exit().await
+        })
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
         self.process.lock().as_mut().context("not running")?.signal(signal)
     }
 
-    pub async fn wait_exit(&self) -> Result<ExitStatus> {
-        let status = || self.process.lock().as_mut().and_then(Process::exit_status);
-        eventually(&format!("{} ends", self.pod_name), || async { status().context("it still runs") }).await
+    #[track_caller]
+    pub fn wait_exit(&self) -> impl Future<Output = Result<ExitStatus>> {
+        located(async move {
+            let status = || self.process.lock().as_mut().and_then(Process::exit_status);
+            eventually(&format!("{} ends", self.pod_name), || async { status().context("it still runs") }).await
+        })
     }
 
     pub fn is_running(&self) -> bool {
@@ -154,11 +169,14 @@ impl Daemon {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    pub async fn wait_log(&self, text: &str) -> Result<()> {
-        eventually(&format!("{} logs {text:?}", self.pod_name), || async {
-            self.logs().contains(text).then_some(()).with_context(|| process::tail(&self.log))
+    #[track_caller]
+    pub fn wait_log(&self, text: &str) -> impl Future<Output = Result<()>> {
+        located(async move {
+            eventually(&format!("{} logs {text:?}", self.pod_name), || async {
+                self.logs().contains(text).then_some(()).with_context(|| process::tail(&self.log))
+            })
+            .await
         })
-        .await
     }
 
     /// The code and body of `/readyz` or `/healthz`.
@@ -168,19 +186,22 @@ impl Daemon {
     }
 
     /// Waits for `/readyz`, and fails at once if the process ends.
-    pub async fn wait_ready(&self) -> Result<()> {
-        let what = format!("{} is ready", self.pod_name);
-        let ready = eventually(&what, || async {
-            if !self.is_running() {
-                return Ok(false);
-            }
-            let (code, why) = self.probe("/readyz").await?;
-            ensure!(code == 200, "{why}");
-            Ok(true)
-        });
-        let running = ready.await.with_context(|| process::tail(&self.log))?;
-        ensure!(running, "{} is not running\n{}", self.pod_name, process::tail(&self.log));
-        Ok(())
+    #[track_caller]
+    pub fn wait_ready(&self) -> impl Future<Output = Result<()>> {
+        located(async move {
+            let what = format!("{} is ready", self.pod_name);
+            let ready = eventually(&what, || async {
+                if !self.is_running() {
+                    return Ok(false);
+                }
+                let (code, why) = self.probe("/readyz").await?;
+                ensure!(code == 200, "{why}");
+                Ok(true)
+            });
+            let running = ready.await.with_context(|| process::tail(&self.log))?;
+            ensure!(running, "{} is not running\n{}", self.pod_name, process::tail(&self.log));
+            Ok(())
+        })
     }
 
     pub async fn metrics(&self) -> Result<String> {

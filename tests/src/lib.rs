@@ -33,7 +33,8 @@
 //! JSON calls, `kubectl`, `helm` and `lanyard`. [`ControlPlane::user`] gives anyone else's session, and
 //! [`ControlPlane::requests`] what a user has asked. Everything works from any test's runtime.
 //!
-//! Every process and file goes when the test program ends, however it ends. A failed test prints the end of its
+//! Every process and file goes when the test program ends, however it ends. A failed wait names the file and line
+//! that called it; see [`located`] to make a helper of your own do the same. A failed test prints the end of its
 //! daemons' logs. `LANYARD_TEST_TOOLS` names a folder with Kubernetes' programs to use in place of downloads,
 //! `LANYARD_TEST_PROGRAMS` one with Lanyard's, and `LANYARD_TEST_KEEP=1` keeps the logs.
 
@@ -67,7 +68,7 @@ pub use plane::{ControlPlane, Plane};
 pub use proxy::Proxy;
 pub use relay::Relay;
 pub use session::{Session, condition};
-pub use wait::{consistently, eventually, within};
+pub use wait::{consistently, eventually, located, within};
 
 /// What most tests need.
 pub mod prelude {
@@ -78,7 +79,7 @@ pub mod prelude {
 
     pub use crate::{
         ControlPlane, Daemon, Hub, Join, Member, NAMESPACE, Plane, Proxy, Relay, Session, condition, consistently,
-        eventually, repo, shared, unique, within,
+        eventually, located, repo, shared, unique, within,
     };
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::{ControlPlane, Daemon, Hub, Relay};
+use crate::{ControlPlane, Daemon, Hub, Relay, located};
 
 pub struct Member {
     /// Its name on the hub.
@@ -44,9 +44,12 @@ impl Member {
     }
 
     /// Waits until the agent is ready and the hub says so.
-    pub async fn wait_joined(&self, hub: &ControlPlane) -> Result<()> {
-        self.agent.wait_ready().await?;
-        hub.wait_condition(&self.cluster_path(), "Ready", "True").await.map(drop)
+    #[track_caller]
+    pub fn wait_joined(&self, hub: &ControlPlane) -> impl Future<Output = Result<()>> {
+        located(async move {
+            self.agent.wait_ready().await?;
+            hub.wait_condition(&self.cluster_path(), "Ready", "True").await.map(drop)
+        })
     }
 }
 
@@ -111,10 +114,13 @@ impl<'a> Join<'a> {
     }
 
     /// The whole join, until the Cluster is Ready.
-    pub async fn run(self, plane: &Arc<ControlPlane>) -> Result<Member> {
-        let hub = self.hub;
-        let member = self.start(plane).await?;
-        member.wait_joined(hub).await?;
-        Ok(member)
+    #[track_caller]
+    pub fn run(self, plane: &Arc<ControlPlane>) -> impl Future<Output = Result<Member>> {
+        located(async move {
+            let hub = self.hub;
+            let member = self.start(plane).await?;
+            member.wait_joined(hub).await?;
+            Ok(member)
+        })
     }
 }

@@ -10,7 +10,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{Run, eventually, process, runtime, tools};
+use crate::{Run, eventually, located, process, runtime, tools};
 
 /// Paths are the API's own, such as `/api/v1/namespaces/default/configmaps/a`. A refusal is an error with the code
 /// and the server's message.
@@ -185,26 +185,35 @@ impl Session {
     }
 
     /// Waits until the object exists and passes `check`. A failure shows the object.
-    pub async fn wait_for(&self, path: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
-        eventually(&format!("{path} is as expected"), || async {
-            let object = self.get(path).await?;
-            ensure!(check(&object), "it is {}", brief(object));
-            Ok(object)
+    #[track_caller]
+    pub fn wait_for(&self, path: &str, check: impl Fn(&Value) -> bool) -> impl Future<Output = Result<Value>> {
+        located(async move {
+            eventually(&format!("{path} is as expected"), || async {
+                let object = self.get(path).await?;
+                ensure!(check(&object), "it is {}", brief(object));
+                Ok(object)
+            })
+            .await
         })
-        .await
     }
 
     /// Waits until `status.conditions` has this type with this status, and returns the object.
-    pub async fn wait_condition(&self, path: &str, kind: &str, status: &str) -> Result<Value> {
-        let waited = self.wait_for(path, |object| condition(object, kind)["status"] == status).await;
-        waited.with_context(|| format!("{kind} should be {status}"))
+    #[track_caller]
+    pub fn wait_condition(&self, path: &str, kind: &str, status: &str) -> impl Future<Output = Result<Value>> {
+        located(async move {
+            let waited = self.wait_for(path, |object| condition(object, kind)["status"] == status).await;
+            waited.with_context(|| format!("{kind} should be {status}"))
+        })
     }
 
-    pub async fn wait_gone(&self, path: &str) -> Result<()> {
-        eventually(&format!("{path} is gone"), || async {
-            self.get_opt(path).await?.map_or(Ok(()), |object| anyhow::bail!("it is {}", brief(object)))
+    #[track_caller]
+    pub fn wait_gone(&self, path: &str) -> impl Future<Output = Result<()>> {
+        located(async move {
+            eventually(&format!("{path} is gone"), || async {
+                self.get_opt(path).await?.map_or(Ok(()), |object| anyhow::bail!("it is {}", brief(object)))
+            })
+            .await
         })
-        .await
     }
 
     /// A SubjectAccessReview. `resource` is `PLURAL[.GROUP][/SUBRESOURCE][ NAME]`; an empty `namespace` means all.
@@ -233,20 +242,23 @@ impl Session {
     }
 
     /// Waits until [`Self::can_i`] says `allowed`.
-    pub async fn wait_can_i(
+    #[track_caller]
+    pub fn wait_can_i(
         &self,
         user: &str,
         verb: &str,
         resource: &str,
         namespace: &str,
         allowed: bool,
-    ) -> Result<()> {
-        let may = if allowed { "may" } else { "may not" };
-        eventually(&format!("{user} {may} {verb} {resource} in {namespace:?}"), || async {
-            ensure!(self.can_i(user, verb, resource, namespace).await? == allowed, "the review says otherwise");
-            Ok(())
+    ) -> impl Future<Output = Result<()>> {
+        located(async move {
+            let may = if allowed { "may" } else { "may not" };
+            eventually(&format!("{user} {may} {verb} {resource} in {namespace:?}"), || async {
+                ensure!(self.can_i(user, verb, resource, namespace).await? == allowed, "the review says otherwise");
+                Ok(())
+            })
+            .await
         })
-        .await
     }
 }
 
