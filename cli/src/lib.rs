@@ -10,6 +10,7 @@ mod install;
 mod kubeconfig;
 mod orphans;
 mod output;
+mod read;
 mod revoke;
 mod status;
 mod token;

@@ -3,9 +3,8 @@
 use crate::{
     Connection,
     deliver::Targets,
-    output::{self, Format},
+    output::{self, Format, UNKNOWN},
 };
-use kube::ResourceExt;
 use lanyard_api::cluster::Orphan;
 use serde::Serialize;
 
@@ -29,18 +28,35 @@ pub struct Orphans {
 struct Row {
     cluster: String,
     #[serde(flatten)]
-    orphan: Orphan,
+    entry: Entry,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry {
+    Orphan(Orphan),
+    /// The cluster may have any number of orphans.
+    Unknown {
+        undecodable: String,
+    },
 }
 
 impl Orphans {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let mut rows = Vec::new();
         for cluster in self.targets.find(&connection.client().await?).await? {
-            let name = cluster.name_any();
-            if !cluster.is_ready() {
+            let (is_ready, name) = (cluster.is_ready(), cluster.name);
+            let orphans = match cluster.status {
+                Ok(status) => status.orphans.unwrap_or_default(),
+                Err(undecodable) => {
+                    output::warning(&undecodable);
+                    rows.push(Row { cluster: name, entry: Entry::Unknown { undecodable } });
+                    continue;
+                }
+            };
+            if !is_ready {
                 eprintln!("warning: {name} is not Ready, so its list may be out of date");
             }
-            let orphans = cluster.status.and_then(|status| status.orphans).unwrap_or_default();
             if orphans.count > orphans.items.len() {
                 eprintln!(
                     "warning: {name} has {} orphans, and reports the first {}",
@@ -48,7 +64,9 @@ impl Orphans {
                     orphans.items.len()
                 );
             }
-            rows.extend(orphans.items.into_iter().map(|orphan| Row { cluster: name.clone(), orphan }));
+            rows.extend(
+                orphans.items.into_iter().map(|orphan| Row { cluster: name.clone(), entry: Entry::Orphan(orphan) }),
+            );
         }
         match self.output {
             Format::Json => output::json(&rows),
@@ -67,7 +85,10 @@ fn table(rows: Vec<Row>, format: Format) -> anyhow::Result<()> {
     if format == Format::Wide {
         header.extend(["APIVERSION", "WORK"]);
     }
-    let cells = |Row { cluster, orphan }| {
+    let cells = |Row { cluster, entry }| {
+        let Entry::Orphan(orphan) = entry else {
+            return [cluster].into_iter().chain(std::iter::repeat(UNKNOWN.to_owned())).take(header.len()).collect();
+        };
         let namespace = if orphan.namespace.is_empty() { "-".to_owned() } else { orphan.namespace };
         let (reason, age) = (format!("{:?}", orphan.reason), output::age(orphan.since.0));
         let cells = [cluster, namespace, orphan.kind, orphan.name, reason, age, orphan.api_version, orphan.work];

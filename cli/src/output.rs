@@ -1,8 +1,11 @@
-//! What commands print on stdout.
+//! What commands print.
 
 use jiff::Timestamp;
 use serde::Serialize;
 use std::io::{ErrorKind, Write};
+
+/// Stands for a value that could not be read.
+pub const UNKNOWN: &str = "<unknown>";
 
 /// Stdout was closed by its reader.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +31,11 @@ pub fn text(text: &str) -> anyhow::Result<()> {
 
 pub fn line(line: impl std::fmt::Display) -> anyhow::Result<()> {
     text(&format!("{line}\n"))
+}
+
+/// Prints on stderr, whatever the format.
+pub fn warning(text: impl AsRef<str>) {
+    eprintln!("warning: {}", printable(text.as_ref()));
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {

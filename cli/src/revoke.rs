@@ -7,17 +7,18 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRoleBinding, RoleBinding},
 };
 use kube::{
-    Api, ResourceExt,
+    Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams},
 };
 use lanyard_api::{
     ClusterName, conditions,
     enrollment::{Enrollment, rbac_name},
     markers::HEARTBEAT_NAMESPACE,
+    raw::Raw,
     token::JoinToken,
 };
-use lanyard_daemon::errors::found;
-use serde_json::json;
+use lanyard_daemon::read;
+use serde_json::{Value, json};
 
 /// Cut a cluster's agent off from the hub, and keep its Works and grants
 #[derive(clap::Args)]
@@ -33,13 +34,18 @@ impl Revoke {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let (client, name) = (connection.client().await?, self.cluster.as_str());
         let enrollments = Api::<Enrollment>::all(client.clone());
-        let enrollment = found(enrollments.get(name).await, name).context("read the Enrollment")?;
-        let mut enrollment =
-            enrollment.with_context(|| format!("no cluster {name} is enrolled: see `kubectl get enrollments`"))?;
-        if enrollment.spec.revoked_at.is_none() {
-            let patch = Patch::Merge(json!({"spec": {"revokedAt": conditions::now()}}));
-            enrollment = enrollments.patch(name, &PatchParams::default(), &patch).await.context("revoke")?;
-        }
+        let stored = read::get(&enrollments, name).await.context("read the Enrollment")?;
+        let stored = stored.with_context(|| format!("no cluster {name} is enrolled: see `kubectl get enrollments`"))?;
+        let enrollment = match stored.decoded() {
+            Ok(enrollment) if enrollment.spec.revoked_at.is_some() => Ok(enrollment),
+            _ => {
+                let patch = Patch::Merge(json!({"spec": {"revokedAt": conditions::now()}}));
+                let revoked = read::guarded(&enrollments).patch(name, &PatchParams::default(), &patch).await;
+                revoked.context("revoke")?.decoded()
+            }
+        };
+        // The bindings are named after the cluster, so the agent loses its rights even then.
+        let enrollment = enrollment.inspect_err(|undecodable| output::warning(undecodable.to_string())).ok();
 
         // The shim does the same, but it may be down.
         let role = rbac_name(&self.cluster);
@@ -48,8 +54,9 @@ impl Revoke {
                 crate::token::remove(&Api::<RoleBinding>::namespaced(client.clone(), namespace), &role).await?;
             }
             crate::token::remove(&Api::<ClusterRoleBinding>::all(client.clone()), &role).await?;
-            if let Some((namespace, subject)) =
-                enrollment.spec.service_account_namespace.as_ref().zip(enrollment.subject())
+            if let Some(enrollment) = &enrollment
+                && let Some(namespace) = &enrollment.spec.service_account_namespace
+                && let Some(subject) = enrollment.subject()
             {
                 let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
                 crate::token::remove(&accounts, &subject.service_account()).await?;
@@ -60,17 +67,34 @@ impl Revoke {
             .await
             .context("the revocation is recorded, but the agent keeps its rights until the shim removes them")?;
 
-        // A thief who has the agent's Secrets may also have a token that would undo this.
-        for token in Api::<JoinToken>::all(client.clone()).list(&ListParams::default()).await.context("list tokens")? {
-            let spec = &token.spec;
-            if spec.rejoin.is_some() && spec.cluster_name.as_ref() == Some(&self.cluster) && spec.used_by.is_empty() {
-                crate::token::delete(&client, &token.name_any().parse()?).await?;
-                eprintln!("deleted the unused rejoin token {}", token.name_any());
-            }
-        }
+        delete_rejoin_tokens(&client, &self.cluster).await?;
         output::line(format!("cluster({name}) is revoked"))?;
         eprintln!("Its workloads and grants stay, and no change reaches it until it rejoins:");
         eprintln!("  lanyard token create --cluster-name {name} --rejoin");
         Ok(())
     }
+}
+
+/// A thief who has the agent's Secrets may also have a token that would undo the revocation.
+async fn delete_rejoin_tokens(client: &Client, cluster: &ClusterName) -> anyhow::Result<()> {
+    // Only the fields that matter here are read, so that a token with an odd expiry goes too.
+    let api = Api::<Raw<JoinToken>>::all(client.clone());
+    let tokens = read::list(&api, &ListParams::default()).await.context("list tokens")?;
+    for token in tokens.items {
+        let field = |key: &str| token.rest.get("spec")?.get(key);
+        let is_for_cluster = field("clusterName").and_then(Value::as_str) == Some(cluster.as_str());
+        let is_unused = field("usedBy").and_then(Value::as_array).is_none_or(Vec::is_empty);
+        if field("rejoin").is_some() && is_for_cluster && is_unused {
+            let name = token.name_any();
+            match name.parse() {
+                Ok(id) => crate::token::delete(client, &id).await?,
+                Err(_) => crate::token::remove(&api, &name).await?,
+            };
+            eprintln!("deleted the unused rejoin token {name}");
+        }
+    }
+    for token in tokens.undecodable {
+        output::warning(format!("{token}; if it is a rejoin token for {cluster}, end it with `lanyard token delete`"));
+    }
+    Ok(())
 }

@@ -2,18 +2,17 @@
 
 mod rows;
 
-use crate::{Connection, output};
-use anyhow::Context;
-use kube::{Api, ResourceExt, api::ListParams};
-use lanyard_api::{
-    ClusterName,
-    assignment::Subject,
-    cluster::{Cluster, READY},
-    conditions,
-    permission::ClusterPermission,
-    raw::Raw,
+use crate::{
+    Connection,
+    output::{self, UNKNOWN},
+    read::ClusterView,
 };
-use rows::Row;
+use anyhow::Context;
+use jiff::Timestamp;
+use kube::{Api, api::ListParams};
+use lanyard_api::{ClusterName, assignment::Subject, permission::ClusterPermission, raw::Raw};
+use lanyard_daemon::read;
+use rows::{Found, Member, Row, State};
 use std::collections::HashMap;
 
 const EXAMPLES: &str = "\
@@ -59,7 +58,8 @@ enum Format {
 
 impl Access {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let mut rows = self.gather(connection.client().await?).await?;
+        let Found { mut rows, warnings } = self.gather(connection.client().await?).await?;
+        warnings.iter().for_each(output::warning);
         rows.sort();
         rows.dedup();
         match self.output {
@@ -72,7 +72,7 @@ impl Access {
                 output::text(&String::from_utf8(csv.into_inner()?)?)
             }
             Format::Table | Format::Wide if rows.is_empty() => {
-                eprintln!("No access found.");
+                eprintln!("{}", if warnings.is_empty() { "No access found." } else { "No other access found." });
                 Ok(())
             }
             Format::Table | Format::Wide => {
@@ -83,43 +83,34 @@ impl Access {
         }
     }
 
-    async fn gather(&self, client: kube::Client) -> anyhow::Result<Vec<Row>> {
-        let clusters = Api::<Cluster>::all(client.clone()).list(&ListParams::default()).await;
-        let clusters = clusters.context("cannot list Clusters: check that this context is a hub")?.into_iter();
-        let ready: HashMap<_, _> = clusters
-            .map(|c| (c.name_any(), c.status.is_some_and(|status| conditions::is_true(&status.conditions, READY))))
-            .collect();
+    /// The rows that pass the filters, and warnings of what they cannot show.
+    async fn gather(&self, client: kube::Client) -> anyhow::Result<Found> {
+        let clusters = ClusterView::list(&client, None).await;
+        let clusters = clusters.context("cannot list Clusters: check that this context is a hub")?;
+        let members: HashMap<_, _> = clusters.iter().map(|one| (one.name.as_str(), Member::of(one))).collect();
         let api: Api<Raw<ClusterPermission>> = match &self.cluster {
             Some(name) => {
-                anyhow::ensure!(
-                    ready.contains_key(name.as_str()),
-                    "there is no cluster {name}: see `kubectl get clusters`"
-                );
+                let exists = members.contains_key(name.as_str());
+                anyhow::ensure!(exists, "there is no cluster {name}: see `kubectl get clusters`");
                 Api::namespaced(client, &name.namespace())
             }
             None => Api::all(client),
         };
-        let (mut rows, mut params, now) = (Vec::new(), ListParams::default().limit(200), jiff::Timestamp::now());
-        loop {
-            let page = api.list(&params).await.context("cannot list ClusterPermissions")?;
-            for permission in &page.items {
-                let Some(cluster) = permission.namespace().as_deref().and_then(ClusterName::from_namespace) else {
-                    continue;
-                };
-                let found = rows::of(permission, &cluster, ready.get(cluster.as_str()) == Some(&true), now);
-                if found.incomplete {
-                    let name = permission.name_any();
-                    eprintln!(
-                        "warning: {cluster} may still hold what an earlier version of the ClusterPermission {name} granted"
-                    );
-                }
-                rows.extend(found.rows.into_iter().filter(|row| self.wants(row)));
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(rows);
-            }
-        }
+        let (mut all, now) = (Found::default(), Timestamp::now());
+        let params = ListParams::default().limit(200);
+        let listed = read::for_each(&api, &params, |permission| {
+            let meta = permission.as_ref().map_or_else(|undecodable| &undecodable.metadata, |raw| &raw.metadata);
+            let Some(cluster) = meta.namespace.as_deref().and_then(ClusterName::from_namespace) else { return };
+            let member = members.get(cluster.as_str()).copied().unwrap_or(Member::NotReady(None));
+            let found = match &permission {
+                Ok(permission) => rows::of(permission, &cluster, member, now),
+                Err(undecodable) => Found::unknown(meta, &cluster, undecodable.to_string()),
+            };
+            all.warnings.extend(found.warnings);
+            all.rows.extend(found.rows.into_iter().filter(|row| row.may_be_anything() || self.wants(row)));
+        });
+        listed.await.context("cannot list ClusterPermissions")?;
+        Ok(all)
     }
 
     fn wants(&self, row: &Row) -> bool {
@@ -138,7 +129,13 @@ impl Access {
     }
 }
 
+/// Whether a binding's time is up, or an edit took one out, and the member has yet to confirm that it is gone.
+pub fn awaits_removal(permission: &Raw<ClusterPermission>, cluster: &ClusterName, now: Timestamp) -> bool {
+    rows::of(permission, cluster, Member::Ready, now).rows.iter().any(|row| row.state == State::Revoking)
+}
+
 fn cells(row: &Row, no_expiry: &str) -> [String; COLUMNS.len()] {
+    let no_expiry = if row.may_be_anything() { UNKNOWN } else { no_expiry };
     [
         row.kind.clone(),
         row.subject.clone(),

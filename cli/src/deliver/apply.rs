@@ -94,7 +94,8 @@ impl Apply {
             {"op": "add", "path": "/spec/workload", "value": new.spec.workload},
         ]))?);
         let params = PatchParams { dry_run, ..PatchParams::default() };
-        Ok(("updated", works.api.patch(&old.name_any(), &params, &patch).await?))
+        let updated = works.guarded().patch(&old.name_any(), &params, &patch).await?;
+        Ok(("updated", works::decode(updated.decoded())?))
     }
 }
 

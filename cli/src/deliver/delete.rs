@@ -66,7 +66,7 @@ impl Delete {
             for work in existing.carrying(id) {
                 let preconditions = Some(Preconditions { uid: work.uid(), resource_version: None });
                 let params = DeleteParams { dry_run: self.request.dry_run, preconditions, ..DeleteParams::default() };
-                match found(works.api.delete(&work.name_any(), &params).await, &work.name_any()) {
+                match found(works.guarded().delete(&work.name_any(), &params).await, &work.name_any()) {
                     Ok(_) => {
                         say(&works.cluster, format_args!("{id} {}{}", fate(id, work), self.request.note()));
                         sent.push(Sent { id, work: work.clone() });
@@ -87,7 +87,7 @@ fn progress(_: &Work, now: Option<&Work>) -> Progress {
         .as_ref()
         .and_then(|status| conditions::current(&status.conditions, APPLIED, now.metadata.generation))
     {
-        Some(applied) if applied.status == "False" => Progress::Retrying(applied.message.clone()),
+        Some(applied) if applied.status != "True" => Progress::Retrying(applied.message.clone()),
         _ => Progress::Waiting,
     }
 }

@@ -1,10 +1,10 @@
 //! Which clusters a command is about.
 
+use crate::{output, read::ClusterView};
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use lanyard_api::{ClusterName, cluster::Cluster};
-use lanyard_daemon::errors::found;
+use kube::Client;
+use lanyard_api::ClusterName;
 use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
@@ -19,33 +19,28 @@ pub struct Targets {
 
 impl Targets {
     /// In order of name. Every cluster, if neither flag is given.
-    pub async fn find(&self, hub: &Client) -> anyhow::Result<Vec<Cluster>> {
-        let api = Api::<Cluster>::all(hub.clone());
+    pub async fn find(&self, hub: &Client) -> anyhow::Result<Vec<ClusterView>> {
         if self.cluster.is_empty() {
-            let params = ListParams { label_selector: self.selector.clone(), ..ListParams::default() };
-            let clusters = api.list(&params).await.context("cannot list the hub's clusters")?.items;
+            let clusters = ClusterView::list(hub, self.selector.as_deref()).await;
+            let clusters = clusters.context("cannot list the hub's clusters")?;
             if let (Some(selector), []) = (&self.selector, clusters.as_slice()) {
                 bail!("no cluster matches {selector}: see `kubectl get clusters --show-labels`");
             }
             return Ok(clusters);
         }
-        let get = async |name: &ClusterName| {
-            let cluster = found(api.get(name.as_str()).await, name.as_str());
-            let cluster = cluster.with_context(|| format!("cannot read cluster {name} from the hub"))?;
-            cluster.with_context(|| format!("the hub has no cluster {name}: see `kubectl get clusters`"))
-        };
+        let get = async |name: &ClusterName| ClusterView::get(hub, name.as_str()).await;
         let names: BTreeSet<_> = self.cluster.iter().collect();
         stream::iter(names).map(get).buffered(super::CLUSTERS_AT_ONCE).try_collect().await
     }
 
     /// As [`Self::find`], without the clusters that are leaving the fleet.
-    pub async fn staying(&self, hub: &Client) -> anyhow::Result<Vec<Cluster>> {
-        let (leaving, staying): (Vec<_>, Vec<_>) =
-            self.find(hub).await?.into_iter().partition(|cluster| cluster.metadata.deletion_timestamp.is_some());
-        for name in leaving.iter().map(ResourceExt::name_any) {
+    pub async fn staying(&self, hub: &Client) -> anyhow::Result<Vec<ClusterView>> {
+        let (leaving, staying): (Vec<_>, Vec<_>) = self.find(hub).await?.into_iter().partition(ClusterView::is_leaving);
+        for name in leaving.iter().map(|cluster| &cluster.name) {
             ensure!(self.selector.is_some() && !staying.is_empty(), "cluster {name} is leaving the fleet");
             eprintln!("warning: skipping {name}, which is leaving the fleet");
         }
+        staying.iter().filter_map(|cluster| cluster.status.as_ref().err()).for_each(output::warning);
         Ok(staying)
     }
 }

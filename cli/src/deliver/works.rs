@@ -1,6 +1,7 @@
 //! The Work that carries one object to one cluster. Its name and label are stored on hubs, and must never change.
 
 use super::manifest::{Manifest, ObjectId};
+use crate::read::{ClusterView, cannot_decode};
 use anyhow::Context;
 use kube::{
     Api, Client, ResourceExt,
@@ -8,11 +9,14 @@ use kube::{
 };
 use lanyard_api::{
     ClusterName,
-    cluster::Cluster,
+    conditions::{self, Truth},
     markers::AGENT_FINALIZER,
     names,
-    work::{Work, WorkSpec, Workload},
+    raw::Raw,
+    work::{APPLIED, Work, WorkSpec, Workload},
 };
+use lanyard_daemon::read::{self, Guarded, Undecodable};
+use serde_json::{from_value, json};
 use std::collections::{BTreeSet, HashMap};
 
 /// A digest of the object's group, kind and name. Not of its namespace: only the member knows whether that counts.
@@ -25,16 +29,26 @@ pub struct Works {
     pub cluster: ClusterName,
     pub cluster_is_ready: bool,
     pub api: Api<Work>,
+    raw: Api<Raw<Work>>,
 }
 
 /// Works by their [`OBJECT_LABEL`].
 pub struct Found(HashMap<String, Vec<Work>>);
 
 impl Works {
-    pub fn of(hub: &Client, cluster: &Cluster) -> anyhow::Result<Self> {
-        let name: ClusterName = cluster.name_any().parse()?;
-        let is_ready = cluster.is_ready();
-        Ok(Self { api: Api::namespaced(hub.clone(), &name.namespace()), cluster: name, cluster_is_ready: is_ready })
+    pub fn of(hub: &Client, cluster: &ClusterView) -> anyhow::Result<Self> {
+        let name: ClusterName = cluster.name.parse()?;
+        Ok(Self {
+            api: Api::namespaced(hub.clone(), &name.namespace()),
+            raw: Api::namespaced(hub.clone(), &name.namespace()),
+            cluster: name,
+            cluster_is_ready: cluster.is_ready(),
+        })
+    }
+
+    /// For a write to an existing Work, whose answer has the agent's status in it. See [`decode`].
+    pub fn guarded(&self) -> Api<Guarded<Raw<Work>>> {
+        read::guarded(&self.raw)
     }
 
     pub async fn find(&self, ids: impl Iterator<Item = &ObjectId>) -> anyhow::Result<Found> {
@@ -42,12 +56,31 @@ impl Works {
         let mut found = HashMap::<_, Vec<_>>::new();
         for labels in labels.chunks(LABELS_PER_LIST) {
             let params = ListParams::default().labels(&format!("{OBJECT_LABEL} in ({})", labels.join(",")));
-            for work in self.api.list(&params).await.context("cannot list its Works")? {
+            let mut works = Vec::new();
+            read::for_each(&self.raw, &params, |work| works.push(decode(work)))
+                .await
+                .context("cannot list its Works")?;
+            for work in works {
+                let work = work?;
                 found.entry(work.labels().get(OBJECT_LABEL).cloned().unwrap_or_default()).or_default().push(work);
             }
         }
         Ok(Found(found))
     }
+}
+
+/// A status that does not decode becomes an Applied condition that says so: the Work can still be changed and deleted,
+/// and does not count as confirmed.
+pub fn decode(stored: Result<Raw<Work>, Box<Undecodable>>) -> anyhow::Result<Work> {
+    let mut raw = stored?;
+    let why = match from_value(json!(raw)) {
+        Ok(work) => return Ok(work),
+        Err(error) => cannot_decode(&raw, error),
+    };
+    let mut unknown = Vec::new();
+    conditions::set(&mut unknown, APPLIED, Truth::Unknown, "Undecodable", &why, raw.metadata.generation);
+    raw.rest.insert("status".to_owned(), json!({"conditions": unknown}));
+    from_value(json!(raw)).ok().context(why)
 }
 
 impl Found {
@@ -93,7 +126,6 @@ fn name(id: &ObjectId) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     fn id(namespace: &str, name: &str) -> ObjectId {
         ObjectId { group: "x.io".into(), kind: "Zone".into(), namespace: namespace.into(), name: name.into() }

@@ -1,25 +1,43 @@
 //! Each cluster's links, as the hub sees them.
 
 use super::{Finding, Outcome, fail, ok, warn};
-use crate::status::{self, Identity, Summary, Tunnel};
+use crate::status::{FailedAssignment, Fleet, Identity, Summary, Tunnel};
 use kube::Client;
 use lanyard_api::ClusterName;
 
 /// A healthy fleet of any size takes one line.
 pub async fn check(client: &Client, names: &[ClusterName]) -> Vec<Finding> {
-    let fleet = match status::read(client, names, None).await {
+    let fleet = match Fleet::read(client, names, None).await {
         Ok(fleet) => fleet,
         Err(error) => return vec![Finding::new("clusters", Err(error))],
     };
     let (mut findings, mut healthy) = (Vec::new(), 0);
-    for cluster in &fleet {
+    for cluster in &fleet.clusters {
         let troubles = troubles(cluster);
         healthy += usize::from(troubles.is_empty());
         let named = |(link, outcome)| Finding::new(format!("cluster {} {link}", cluster.name), Ok(outcome));
         findings.extend(troubles.into_iter().map(named));
     }
-    findings.push(Finding::new("clusters", Ok(ok(format!("{healthy} of {} have no trouble", fleet.len())))));
+    findings.push(Finding::new("clusters", Ok(ok(format!("{healthy} of {} have no trouble", fleet.clusters.len())))));
+    match fleet.failed_assignments {
+        Ok(failed) => findings.extend(assignments(&failed, &fleet.clusters)),
+        Err(error) => findings.push(Finding::new("assignments", Err(error))),
+    }
     findings
+}
+
+fn assignments(failed: &[FailedAssignment], clusters: &[Summary]) -> Vec<Finding> {
+    if failed.is_empty() {
+        return vec![Finding::new("assignments", Ok(ok("no MRA is in Error")))];
+    }
+    let is_reported_for_a_cluster = |mra: &FailedAssignment| {
+        mra.may_come_from_a_member() && clusters.iter().any(|one| one.assignments_failing_here.contains(&mra.name))
+    };
+    let finding = |mra: &FailedAssignment| {
+        let fix = format!("correct that, or delete the MRA: kubectl describe mra -n {}", mra.name.replace('/', " "));
+        Finding::new(format!("assignment {}", mra.name), Ok(fail(&mra.message, fix)))
+    };
+    failed.iter().filter(|mra| !is_reported_for_a_cluster(mra)).map(finding).collect()
 }
 
 fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
@@ -28,6 +46,9 @@ fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
     let rejoin = format!("lanyard token create --cluster-name {name} --rejoin --print-register-command");
     let inspect = |kind| format!("kubectl -n karmada-es-{name} describe {kind}");
     let mut found = Vec::new();
+    for why in &cluster.undecodable {
+        found.push(("objects", fail(why, "correct that value with `kubectl edit`, and find out who wrote it")));
+    }
     // The first broken link explains those after it.
     if let Some(step) = &cluster.departing {
         let fix = format!("if the member is gone for good: lanyard unregister {name} --force");
@@ -36,6 +57,9 @@ fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
         found.push(("identity", fail("it is revoked", rejoin)));
     } else if cluster.identity == Identity::Missing {
         found.push(("identity", fail("it has no Enrollment", format!("restore it from a backup, or: {rejoin}"))));
+    } else if cluster.ready == "False" {
+        // The agent itself says so, for example because it is not hearing of changes. Its heartbeat still arrives.
+        found.push(("heartbeat", fail(&cluster.message, format!("read the agent's log, and {on_member}"))));
     } else if cluster.ready != "True" {
         let expired = cluster.credential_expires_at.is_some_and(|end| end <= jiff::Timestamp::now());
         let trouble =
@@ -57,8 +81,8 @@ fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
             found.push((link, warn(format!("the member has yet to confirm {}", tally.pending), fix)));
         }
     }
-    if cluster.orphans > 0 {
-        found.push(("orphans", warn(format!("{} objects have no Work any more", cluster.orphans), "lanyard orphans")));
+    if let Some(count @ 1..) = cluster.orphans {
+        found.push(("orphans", warn(format!("{count} objects have no Work any more"), "lanyard orphans")));
     }
     found
 }

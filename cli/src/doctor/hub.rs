@@ -22,7 +22,6 @@ use lanyard_api::{
     token::JoinToken,
     work::Work,
 };
-use lanyard_daemon::errors::found;
 
 const REINSTALL: &str = "run `lanyard init` again, or upgrade the hub chart with helm";
 const ASSIGNMENTS: &str = "multiclusterroleassignments.rbac.open-cluster-management.io";
@@ -71,7 +70,7 @@ where
 {
     let (api, mut missing) = (Api::<PartialObjectMeta<K>>::all(hub.client.clone()), Vec::new());
     for name in names {
-        if found(api.get(name).await, name)?.is_none_or(|object| object.metadata.deletion_timestamp.is_some()) {
+        if crate::read::get(&api, name).await?.is_none_or(|object| object.metadata.deletion_timestamp.is_some()) {
             missing.push(*name);
         }
     }

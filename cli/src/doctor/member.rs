@@ -10,7 +10,7 @@ use lanyard_api::{
     markers::GRANT_OWNER,
     permission::RBAC_GROUP,
 };
-use lanyard_daemon::errors::found;
+use lanyard_daemon::read;
 
 const REINSTALL: &str = "run `lanyard register` again, or upgrade the agent chart with helm";
 const RIGHTS: [daemon::Right; 5] = [
@@ -41,7 +41,7 @@ pub async fn check(member: &Installed) -> Vec<Finding> {
 }
 
 async fn grant_owner(member: &Installed) -> anyhow::Result<Outcome> {
-    Ok(match found(Api::<ClusterRole>::all(member.client.clone()).get(GRANT_OWNER).await, GRANT_OWNER)? {
+    Ok(match read::get(&Api::<ClusterRole>::all(member.client.clone()), GRANT_OWNER).await? {
         Some(_) => ok(format!("the ClusterRole {GRANT_OWNER} is there")),
         None => fail(format!("the ClusterRole {GRANT_OWNER}, which owns every grant, is missing"), REINSTALL),
     })

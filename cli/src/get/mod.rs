@@ -11,8 +11,8 @@ use crate::{Connection, output};
 use anyhow::{Context, bail, ensure};
 use fetch::{Query, Wanted};
 use futures::{StreamExt, stream};
-use kube::{Api, Client, ResourceExt};
-use lanyard_api::{ClusterName, cluster::Cluster, names};
+use kube::Client;
+use lanyard_api::{ClusterName, names};
 use lanyard_daemon::Link;
 use source::Source;
 use std::{collections::BTreeSet, time::Duration};
@@ -130,8 +130,7 @@ impl Get {
         if !self.clusters.is_empty() {
             return Ok(self.clusters.iter().cloned().collect());
         }
-        let (clusters, params) = (Api::<Cluster>::all(client.clone()), Default::default());
-        let listed = tokio::time::timeout(timeout, clusters.list_metadata(&params)).await;
+        let listed = tokio::time::timeout(timeout, crate::read::ClusterView::list(client, None)).await;
         let listed = match listed.context("timed out listing the hub's clusters")? {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 bail!("this cluster is not a Lanyard hub: choose the hub with --context")
@@ -141,7 +140,7 @@ impl Get {
             }
             listed => listed.context("cannot list the hub's clusters")?,
         };
-        Ok(listed.iter().filter_map(|cluster| cluster.name_any().parse().ok()).collect())
+        Ok(listed.iter().filter_map(|cluster| cluster.name.parse().ok()).collect())
     }
 }
 

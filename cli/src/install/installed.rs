@@ -47,7 +47,7 @@ impl Installed {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + DeserializeOwned + Debug,
     {
-        found(self.api::<K>().get(name).await, name)
+        crate::read::get(&self.api(), name).await
     }
 
     /// The server's version, if it is at least 1.`oldest`.
@@ -67,7 +67,7 @@ impl Installed {
 
     pub async fn hub_info(&self) -> kube::Result<Option<HubInfo>> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), hub_info::NAMESPACE);
-        Ok(found(api.get(HUB_INFO).await, HUB_INFO)?.as_ref().and_then(HubInfo::of))
+        Ok(crate::read::get(&api, HUB_INFO).await?.as_ref().and_then(HubInfo::of))
     }
 
     pub async fn join_status(&self) -> kube::Result<Option<JoinStatus>> {

@@ -59,7 +59,11 @@ pub fn parse_timeout(text: &str) -> Result<Duration, String> {
 /// The Deployment with this name, in whichever namespace it is.
 pub async fn find_deployment(client: &kube::Client, name: &str) -> kube::Result<Option<Deployment>> {
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
-    Ok(Api::<Deployment>::all(client.clone()).list(&named).await?.into_iter().next())
+    let found = lanyard_daemon::read::list(&Api::<Deployment>::all(client.clone()), &named).await?;
+    match (found.items.into_iter().next(), found.undecodable.into_iter().next()) {
+        (None, Some(undecodable)) => Err(kube::Error::Service(undecodable.into())),
+        (deployment, _) => Ok(deployment),
+    }
 }
 
 /// A cluster that has passed the checks that both charts need.

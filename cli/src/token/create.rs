@@ -14,7 +14,7 @@ use lanyard_api::{
     identity::{HubAddress, hub_info::Feature},
     token::{JoinToken, JoinTokenSpec, MAX_USES, Rejoin},
 };
-use lanyard_daemon::Link;
+use lanyard_daemon::{Link, read};
 use std::collections::BTreeMap;
 
 /// Create a token, and print it. By default it enrolls one cluster, under a name not in use, within an hour
@@ -121,8 +121,8 @@ impl Create {
             Api::all(client.clone()).create(&dry_run, &trial).await.context("check --label")?;
         }
         let Some(name) = self.cluster_name.as_ref().map(ClusterName::as_str) else { return Ok(()) };
-        let in_use = Api::<Enrollment>::all(client.clone()).get_metadata_opt(name).await?.is_some()
-            || Api::<Cluster>::all(client.clone()).get_metadata_opt(name).await?.is_some();
+        let in_use = read::get(&Api::<Enrollment>::all(client.clone()), name).await?.is_some()
+            || read::get(&Api::<Cluster>::all(client.clone()), name).await?.is_some();
         ensure!(in_use || !self.rejoin, "there is no cluster {name} to rejoin: check the name, or leave out --rejoin");
         if in_use && !self.rejoin {
             eprintln!(

@@ -1,7 +1,7 @@
 //! Making a token that the hub accepts, and that is enough for a member to find the hub's CA.
 
 use super::{delete, hub_info, remove};
-use crate::Connection;
+use crate::{Connection, read};
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
@@ -79,7 +79,7 @@ impl Minter {
         server: &HubAddress,
     ) -> anyhow::Result<(Token, CaBundle)> {
         let is_own_route = self.config.cluster_url.to_string().parse().as_ref() == Ok(server);
-        let cluster_info = public(&self.client).get_opt(CLUSTER_INFO).await.context("read cluster-info")?;
+        let cluster_info = read::get(&public(&self.client), CLUSTER_INFO).await.context("read cluster-info")?;
         let published = cluster_info.as_ref().and_then(info::published_ca);
         let own = self.config.root_cert.clone().and_then(|certificates| CaBundle::from_der(certificates).ok());
         let ca = match (&published, own) {
@@ -157,7 +157,10 @@ impl Minter {
     /// Whether a stranger sees cluster-info with this token's signature.
     async fn shows_signature(&self, token: &Token, terms: &JoinToken) -> anyhow::Result<bool> {
         let config_maps = public(&self.client_as(AuthInfo::default())?);
-        let is_signed = async || Ok(info::signature(&config_maps.get(CLUSTER_INFO).await?, token.id()).is_some());
+        let is_signed = async || {
+            let cluster_info = read::get(&config_maps, CLUSTER_INFO).await?.context("there is no cluster-info")?;
+            Ok(info::signature(&cluster_info, token.id()).is_some())
+        };
         let has_expired = || terms.spec.expires_at.0 < Timestamp::now();
         Ok(soon(async || is_signed().await.map(|is_signed| is_signed || has_expired())).await.unwrap_or(false))
     }

@@ -1,6 +1,7 @@
 //! `lanyard token`.
 
 mod create;
+mod list;
 mod mint;
 mod print;
 
@@ -9,14 +10,11 @@ pub use mint::accepts_bootstrap_tokens;
 use crate::{
     Connection,
     output::{self, Format},
+    read,
 };
 use anyhow::Context;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams},
-};
+use kube::{Api, Client, Resource, api::DeleteParams};
 use lanyard_api::{
     identity::{
         Mode,
@@ -25,7 +23,7 @@ use lanyard_api::{
     names::first_few,
     token::{JoinToken, TokenId},
 };
-use lanyard_daemon::errors::{code, found};
+use lanyard_daemon::{errors::found, read::guarded};
 
 const NOT_A_HUB: &str = "this cluster is not a Lanyard hub: choose the hub with --context, or run `lanyard init`";
 
@@ -64,7 +62,7 @@ impl Token {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         match self.command {
             Command::Create(create) => create.run(connection).await,
-            Command::List { output } => list(connection.client().await?, output).await,
+            Command::List { output } => list::list(connection.client().await?, output).await,
             Command::Delete { tokens } => {
                 let ids = tokens.iter().map(|token| token.trim().split('.').next().unwrap_or_default().parse());
                 let ids: Vec<TokenId> = ids
@@ -86,50 +84,8 @@ impl Token {
 }
 
 async fn hub_info(client: &Client) -> anyhow::Result<HubInfo> {
-    let config_map = Api::<ConfigMap>::namespaced(client.clone(), hub_info::NAMESPACE).get_opt(HUB_INFO).await;
+    let config_map = read::get(&Api::<ConfigMap>::namespaced(client.clone(), hub_info::NAMESPACE), HUB_INFO).await;
     config_map.context("read the hub's settings")?.as_ref().and_then(HubInfo::of).context(NOT_A_HUB)
-}
-
-async fn list(client: Client, format: Format) -> anyhow::Result<()> {
-    let mut tokens = match Api::<JoinToken>::all(client).list(&ListParams::default()).await {
-        Err(error) if code(&error) == Some(404) => anyhow::bail!(NOT_A_HUB),
-        listed => listed.context("list tokens")?,
-    };
-    tokens.iter_mut().for_each(|token| token.metadata.managed_fields = None);
-    let columns = match format {
-        Format::Json => return output::json(&tokens),
-        Format::Yaml => return output::yaml(&tokens),
-        Format::Table => 5,
-        Format::Wide => 7,
-    };
-    let header = ["ID", "FOR", "USED", "STATE", "EXPIRES", "LABELS", "USED-BY"];
-    let rows = tokens.iter().map(|token| row(token).into_iter().take(columns).collect());
-    output::table(&header.into_iter().take(columns).collect::<Vec<_>>(), rows)
-}
-
-fn row(token: &JoinToken) -> [String; 7] {
-    let spec = &token.spec;
-    let names = match &spec.cluster_name {
-        Some(name) if spec.rejoin.is_some() => format!("{name} (rejoin)"),
-        Some(name) => name.to_string(),
-        None => format!("{}*", spec.name_prefix.as_deref().unwrap_or_default()),
-    };
-    let (has_expired, age) = (spec.expires_at.0 < Timestamp::now(), output::age(spec.expires_at.0));
-    let state = match has_expired {
-        _ if spec.used_by.len() >= spec.uses as usize => "Spent",
-        true => "Expired",
-        false => "Valid",
-    };
-    let or_none = |text: String| if text.is_empty() { "<none>".to_owned() } else { text };
-    [
-        token.name_any(),
-        names,
-        format!("{}/{}", spec.used_by.len(), spec.uses),
-        state.to_owned(),
-        if has_expired { format!("{age} ago") } else { format!("in {age}") },
-        or_none(spec.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")),
-        or_none(first_few(spec.used_by.iter().map(|used| &used.cluster), 5)),
-    ]
 }
 
 /// Ends a token now, where the garbage collector would take a while. False if there is no such JoinToken: a bootstrap
@@ -153,8 +109,8 @@ pub(crate) async fn delete(client: &Client, id: &TokenId) -> anyhow::Result<bool
 /// False if it did not exist.
 pub(crate) async fn remove<K>(api: &Api<K>, name: &str) -> anyhow::Result<bool>
 where
-    K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
 {
-    let deleted = found(api.delete(name, &DeleteParams::default()).await, name);
+    let deleted = found(guarded(api).delete(name, &DeleteParams::default()).await, name);
     Ok(deleted.with_context(|| format!("delete {name}"))?.is_some())
 }

@@ -1,0 +1,172 @@
+//! Gathering what the hub knows of each cluster.
+
+use super::{
+    assignments::{self, FailedAssignment},
+    summary::{Identity, Summary},
+    tally::Progress,
+};
+use crate::read::{ClusterView, cannot_decode};
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use k8s_openapi::{NamespaceResourceScope, api::coordination::v1::Lease};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
+use lanyard_api::{
+    ClusterName, assignment::owner_of, enrollment::Enrollment, markers::HEARTBEAT_NAMESPACE,
+    permission::ClusterPermission, raw::Raw, work::Work,
+};
+use lanyard_daemon::{errors::code, read};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Fleet {
+    /// In order of name.
+    pub clusters: Vec<Summary>,
+    /// Not everyone who may see the clusters may list MRAs.
+    pub failed_assignments: anyhow::Result<Vec<FailedAssignment>>,
+}
+
+type Summaries = BTreeMap<String, Summary>;
+
+impl Fleet {
+    /// The named clusters, or all that the selector matches.
+    pub async fn read(hub: &Client, names: &[ClusterName], selector: Option<&str>) -> anyhow::Result<Self> {
+        let mut clusters = match ClusterView::list(hub, selector).await {
+            Err(error) if code(&error) == Some(404) => {
+                bail!("this cluster is not a hub: choose the hub with --kubeconfig or --context, or run `lanyard init`")
+            }
+            result => result.context("cannot list the clusters")?,
+        };
+        clusters.retain(|cluster| names.is_empty() || names.iter().any(|name| name.as_str() == cluster.name));
+        let mut summaries: Summaries = clusters.iter().map(|one| (one.name.clone(), Summary::of(one))).collect();
+        if let Some(name) = names.iter().find(|name| !summaries.contains_key(name.as_str())) {
+            bail!("there is no cluster {name}: `lanyard status` lists them");
+        }
+        add_identities(hub, &mut summaries).await.context("cannot list Enrollments")?;
+        add_heartbeats(hub, &mut summaries).await.context("cannot list the clusters' Leases")?;
+        let scopes: BTreeSet<_> = if names.is_empty() { [None].into() } else { names.iter().map(Some).collect() };
+        for only in scopes {
+            add_grants(within(hub, only), &mut summaries).await.context("cannot list ClusterPermissions")?;
+            add_works(within(hub, only), &mut summaries).await.context("cannot list Works")?;
+        }
+
+        let mut failed_assignments = assignments::failed(hub).await.context("cannot list MRAs");
+        if let Ok(failed) = &mut failed_assignments {
+            let mut reaching_any = BTreeSet::new();
+            for cluster in &clusters {
+                let Some(summary) = summaries.get_mut(&cluster.name) else { continue };
+                let reaching =
+                    failed.iter().filter(|mra| mra.may_select(cluster) || summary.assignments.contains(&mra.name));
+                let reaching: Vec<_> = reaching.cloned().collect();
+                reaching_any.extend(reaching.iter().map(|mra| mra.name.clone()));
+                summary.failed_assignments = Some(reaching);
+            }
+            let is_whole_fleet = names.is_empty() && selector.is_none();
+            failed.retain(|mra| is_whole_fleet || reaching_any.contains(&mra.name));
+        }
+        Ok(Self { clusters: summaries.into_values().collect(), failed_assignments })
+    }
+}
+
+fn within<K>(hub: &Client, only: Option<&ClusterName>) -> Api<Raw<K>>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    only.map_or_else(|| Api::all(hub.clone()), |name| Api::namespaced(hub.clone(), &name.namespace()))
+}
+
+fn cluster_of(meta: &ObjectMeta) -> Option<ClusterName> {
+    ClusterName::from_namespace(meta.namespace.as_deref()?)
+}
+
+async fn add_identities(hub: &Client, summaries: &mut Summaries) -> kube::Result<()> {
+    let enrollments = read::list(&Api::<Enrollment>::all(hub.clone()), &ListParams::default()).await?;
+    for enrollment in enrollments.items {
+        if let Some(summary) = summaries.get_mut(&enrollment.name_any()) {
+            summary.identity = enrollment.spec.revoked_at.map_or(Identity::Enrolled, |_| Identity::Revoked);
+        }
+    }
+    for enrollment in enrollments.undecodable {
+        if let Some(summary) = enrollment.metadata.name.as_ref().and_then(|name| summaries.get_mut(name)) {
+            summary.identity = Identity::Unknown;
+            summary.undecodable.push(enrollment.to_string());
+        }
+    }
+    Ok(())
+}
+
+/// When the hub last took a write to a Lease's renewTime, which itself is by the member's clock. That is in
+/// managedFields, so they are read as text: a guarded read would drop them all for one bad time.
+#[derive(Clone, Debug, Resource, Deserialize)]
+#[resource(inherit = Lease)]
+#[serde(from = "Value")]
+struct Heartbeat {
+    metadata: ObjectMeta,
+    renewals: Vec<String>,
+}
+
+impl From<Value> for Heartbeat {
+    fn from(lease: Value) -> Self {
+        let text = |value: &Value, path: &str| value.pointer(path)?.as_str().map(str::to_owned);
+        let entries = lease.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
+        let renewals = entries.filter(|entry| entry.pointer("/fieldsV1/f:spec/f:renewTime").is_some());
+        let (name, namespace) = (text(&lease, "/metadata/name"), text(&lease, "/metadata/namespace"));
+        Self {
+            metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
+            renewals: renewals.filter_map(|entry| text(entry, "/time")).collect(),
+        }
+    }
+}
+
+async fn add_heartbeats(hub: &Client, summaries: &mut Summaries) -> kube::Result<()> {
+    let api = Api::<Heartbeat>::namespaced(hub.clone(), HEARTBEAT_NAMESPACE);
+    for lease in read::list(&api, &ListParams::default()).await?.items {
+        let Some(summary) = summaries.get_mut(&lease.name_any()) else { continue };
+        for renewal in &lease.renewals {
+            match renewal.parse::<Timestamp>() {
+                Ok(time) => summary.last_heartbeat = summary.last_heartbeat.max(Some(time)),
+                Err(error) => summary.undecodable.push(cannot_decode(&lease, format!("managedFields: {error}"))),
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn add_grants(api: Api<Raw<ClusterPermission>>, summaries: &mut Summaries) -> kube::Result<()> {
+    let now = Timestamp::now();
+    read::for_each(&api, &ListParams::default(), |permission| {
+        let meta = permission.as_ref().map_or_else(|undecodable| &undecodable.metadata, |raw| &raw.metadata);
+        let Some(cluster) = cluster_of(meta) else { return };
+        let Some(summary) = summaries.get_mut(cluster.as_str()) else { return };
+        let progress = match &permission {
+            Ok(permission) => Progress::of_permission(permission, &cluster, now),
+            Err(undecodable) => Progress::Undecodable(undecodable.to_string()),
+        };
+        if let Some((namespace, name)) = owner_of(meta) {
+            let mra = format!("{namespace}/{name}");
+            if matches!(progress, Progress::Failed(_)) {
+                summary.assignments_failing_here.insert(mra.clone());
+            }
+            summary.assignments.insert(mra);
+        }
+        summary.grants.count(progress, &mut summary.undecodable);
+    })
+    .await
+}
+
+/// A page at a time, so that a fleet's Works are never all in memory.
+async fn add_works(api: Api<Raw<Work>>, summaries: &mut Summaries) -> kube::Result<()> {
+    read::for_each(&api, &ListParams::default(), |work| {
+        let (cluster, progress) = match &work {
+            Ok(work) => (cluster_of(&work.metadata), Progress::of_work(work)),
+            Err(undecodable) => (cluster_of(&undecodable.metadata), Progress::Undecodable(undecodable.to_string())),
+        };
+        if let Some(summary) = cluster.and_then(|cluster| summaries.get_mut(cluster.as_str())) {
+            summary.works.count(progress, &mut summary.undecodable);
+        }
+    })
+    .await
+}

@@ -1,0 +1,79 @@
+//! `lanyard status`: the fleet at a glance.
+
+mod assignments;
+mod fleet;
+mod summary;
+mod tally;
+
+pub use assignments::FailedAssignment;
+pub use fleet::Fleet;
+pub use summary::{Identity, Summary, Tunnel};
+
+use crate::{
+    Connection,
+    output::{self, Format},
+};
+use lanyard_api::ClusterName;
+use lanyard_daemon::errors::describe;
+
+/// Show each cluster's health, credential, grants, Works and tunnel
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lanyard status
+  lanyard status east -o wide
+  lanyard status -l env=prod -o json")]
+pub struct Status {
+    /// Only these clusters
+    #[arg(value_name = "CLUSTER")]
+    names: Vec<ClusterName>,
+    /// Only clusters with these labels
+    #[arg(short = 'l', long, conflicts_with = "names")]
+    selector: Option<String>,
+    /// How to print it
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+}
+
+impl Status {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let fleet = Fleet::read(&connection.client().await?, &self.names, self.selector.as_deref()).await?;
+        fleet.clusters.iter().flat_map(|cluster| &cluster.undecodable).for_each(output::warning);
+        let failed = fleet.failed_assignments.unwrap_or_else(|error| {
+            output::warning(format!("an MRA may be in Error without showing here: {}", describe(error.as_ref())));
+            Vec::new()
+        });
+        if matches!(self.output, Format::Json | Format::Yaml) {
+            // The output is a list of clusters, and an MRA may name none that exists.
+            failed.iter().for_each(|mra| output::warning(format!("the MRA {} is in Error: {}", mra.name, mra.message)));
+        }
+        match self.output {
+            Format::Json => output::json(&fleet.clusters),
+            Format::Yaml => output::yaml(&fleet.clusters),
+            format => {
+                print_clusters(&fleet.clusters, format)?;
+                print_failures(failed)
+            }
+        }
+    }
+}
+
+fn print_clusters(clusters: &[Summary], format: Format) -> anyhow::Result<()> {
+    if clusters.is_empty() {
+        eprintln!("No clusters found. `lanyard token create --print-register-command` starts a join.");
+        return Ok(());
+    }
+    let mut header = vec!["NAME", "READY", "HEARTBEAT", "AGENT", "CREDENTIAL", "GRANTS", "WORKS", "TUNNEL"];
+    if format == Format::Wide {
+        header.extend(["VERSION", "PROFILE", "ORPHANS", "MESSAGE"]);
+    }
+    output::table(&header, clusters.iter().map(|cluster| cluster.row().into_iter().take(header.len()).collect()))
+}
+
+fn print_failures(failed: Vec<FailedAssignment>) -> anyhow::Result<()> {
+    if failed.is_empty() {
+        return Ok(());
+    }
+    output::line("")?;
+    let rows = failed.into_iter().map(|mra| vec![mra.name, mra.reason, mra.message]);
+    output::table(&["MRA IN ERROR", "REASON", "MESSAGE"], rows)
+}

@@ -1,0 +1,131 @@
+//! One cluster's line of `lanyard status`.
+
+use super::{assignments::FailedAssignment, tally::Tally};
+use crate::{
+    output::{UNKNOWN, age},
+    read::ClusterView,
+};
+use jiff::Timestamp;
+use lanyard_api::{
+    cluster::{DEPARTING, READY, RENEWAL_OVERDUE, TUNNEL_OPEN},
+    conditions,
+};
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// One cluster, as the hub knows it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: String,
+    /// True, False or Unknown.
+    pub ready: String,
+    pub message: String,
+    pub identity: Identity,
+    /// What a deleted cluster is waiting for.
+    pub departing: Option<String>,
+    pub last_heartbeat: Option<Timestamp>,
+    pub kubernetes_version: Option<String>,
+    pub agent_version: Option<String>,
+    pub profile: Option<String>,
+    pub credential_expires_at: Option<Timestamp>,
+    /// Why renewal fails, if it does.
+    pub renewal_overdue: Option<String>,
+    pub grants: Tally,
+    pub works: Tally,
+    /// `None` if the Cluster does not decode.
+    pub orphans: Option<usize>,
+    pub tunnel: Tunnel,
+    /// The MRAs in Error that reach this cluster, wherever the cause is. `None` if MRAs could not be listed.
+    pub failed_assignments: Option<Vec<FailedAssignment>>,
+    /// Each object of this cluster that could not be read, and why.
+    pub undecodable: Vec<String>,
+    /// `NAMESPACE/NAME` of each MRA that has a ClusterPermission here.
+    #[serde(skip)]
+    pub assignments: BTreeSet<String>,
+    /// Those of them that the member could not apply.
+    #[serde(skip)]
+    pub assignments_failing_here: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Identity {
+    Enrolled,
+    Revoked,
+    Missing,
+    /// The Enrollment does not decode.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Tunnel {
+    Open,
+    Closed,
+    Unknown,
+    Off,
+}
+
+impl Summary {
+    pub fn of(cluster: &ClusterView) -> Self {
+        let status = cluster.status.as_ref().ok();
+        let find = |name| conditions::find(&status?.conditions, name);
+        let agent = status.and_then(|status| status.agent.as_ref());
+        let undecodable = cluster.status.as_ref().err();
+        let silence = undecodable.map_or("the agent has not reported yet", String::as_str);
+        let departing = find(DEPARTING)
+            .map_or(undecodable.map_or("waiting for the shim", String::as_str), |condition| &condition.message);
+        Self {
+            name: cluster.name.clone(),
+            ready: find(READY).map_or("Unknown", |ready| &ready.status).to_owned(),
+            message: find(READY).map_or(silence, |ready| &ready.message).to_owned(),
+            identity: Identity::Missing,
+            departing: cluster.metadata.deletion_timestamp.as_ref().map(|_| departing.to_owned()),
+            last_heartbeat: None,
+            kubernetes_version: status.and_then(|status| status.kubernetes_version.clone()),
+            agent_version: agent.map(|agent| agent.version.clone()),
+            profile: agent.map(|agent| agent.profile.clone()),
+            credential_expires_at: agent.and_then(|agent| Some(agent.credential_expires_at.as_ref()?.0)),
+            renewal_overdue: find(RENEWAL_OVERDUE).filter(|one| one.status == "True").map(|one| one.message.clone()),
+            grants: Tally::default(),
+            works: Tally::default(),
+            orphans: status.map(|status| status.orphans.as_ref().map_or(0, |orphans| orphans.count)),
+            failed_assignments: None,
+            undecodable: undecodable.into_iter().cloned().collect(),
+            assignments: BTreeSet::new(),
+            assignments_failing_here: BTreeSet::new(),
+            tunnel: match find(TUNNEL_OPEN).map(|tunnel| tunnel.status.as_str()) {
+                Some("True") => Tunnel::Open,
+                Some("False") => Tunnel::Closed,
+                None if agent.is_some() => Tunnel::Off,
+                _ => Tunnel::Unknown,
+            },
+        }
+    }
+
+    pub fn row(&self) -> Vec<String> {
+        let absent = if self.undecodable.is_empty() { "-" } else { UNKNOWN };
+        let or_absent = |text: Option<String>| text.unwrap_or_else(|| absent.to_owned());
+        let credential = match (self.identity, self.credential_expires_at) {
+            (Identity::Revoked, _) => Some("revoked".to_owned()),
+            (Identity::Unknown, _) => Some(UNKNOWN.to_owned()),
+            (Identity::Missing, _) => Some("not enrolled".to_owned()),
+            (_, Some(end)) if end <= Timestamp::now() => Some("expired".to_owned()),
+            (_, Some(end)) if self.renewal_overdue.is_some() => Some(format!("{} left, overdue", age(end))),
+            (_, end) => end.map(|end| format!("{} left", age(end))),
+        };
+        vec![
+            self.name.clone(),
+            format!("{}{}", self.ready, if self.departing.is_some() { ",Departing" } else { "" }),
+            or_absent(self.last_heartbeat.map(|time| format!("{} ago", age(time)))),
+            or_absent(self.agent_version.clone()),
+            or_absent(credential),
+            self.grants.to_string(),
+            self.works.to_string(),
+            format!("{:?}", self.tunnel),
+            or_absent(self.kubernetes_version.clone()),
+            or_absent(self.profile.clone()),
+            or_absent(self.orphans.map(|count| count.to_string())),
+            self.departing.clone().unwrap_or_else(|| self.message.clone()),
+        ]
+    }
+}
