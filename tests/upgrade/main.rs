@@ -1,0 +1,157 @@
+//! `cargo test-upgrade`: a new hub works with a released agent, and a new agent can be rolled back to the release.
+//! Throughout, no object gets a new UID and no grant lapses.
+
+mod fleet;
+mod release;
+mod witness;
+
+use fleet::{CLUSTER, Fleet};
+use lanyard_tests::prelude::*;
+use witness::Witness;
+
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const GRANTS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1";
+const MRA_NAMESPACE: &str = "open-cluster-management-global-set";
+const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+const BINDING: &[&str] = &["/subjects", "/roleRef"];
+
+#[tokio::test]
+async fn with_certificates() -> Result<()> {
+    upgrade_and_roll_back("certificate").await
+}
+
+#[tokio::test]
+async fn with_service_accounts() -> Result<()> {
+    upgrade_and_roll_back("serviceAccount").await
+}
+
+async fn upgrade_and_roll_back(identity: &str) -> Result<()> {
+    release::Release::get().await?;
+    let (hub, member) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let mut fleet = Fleet::install(&hub, &member, identity).await?;
+    make_lasting_objects(&fleet).await?;
+    let witnesses = watch_lasting_objects(&fleet).await?;
+    work(&fleet, "released", None).await.context("with the release")?;
+
+    fleet.upgrade_hub().await?;
+    work(&fleet, "new-hub", Some("released")).await.context("with the new hub and the released agent")?;
+    fleet.upgrade_agent().await?;
+    work(&fleet, "new-agent", Some("new-hub")).await.context("with the new hub and the new agent")?;
+    fleet.roll_agent_back().await?;
+    work(&fleet, "rolled-back", Some("new-agent")).await.context("with the agent rolled back")?;
+
+    for witness in witnesses {
+        witness.finish().await?;
+    }
+    // What the release granted can still be taken away.
+    for user in ["everywhere", "for-a-day"] {
+        revoke(&fleet, user).await?;
+    }
+    Ok(())
+}
+
+fn config_map(name: &str, value: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}}).to_string()
+}
+
+async fn apply(fleet: &Fleet, name: &str, value: &str) -> Result<()> {
+    fleet.lanyard(&["apply", "-f", "-", "--cluster", CLUSTER]).stdin(config_map(name, value)).await?;
+    ensure!(fleet.member.get(&format!("{CONFIG_MAPS}/{name}")).await?["data"]["key"] == value);
+    Ok(())
+}
+
+/// The MRA has the user's name.
+async fn grant(fleet: &Fleet, user: &str, scope: &[&str]) -> Result<()> {
+    fleet.lanyard(&["grant", "--user", user, "--name", user, "--role=view"]).args(scope).await?;
+    fleet.member.wait_can_i(user, "list", "pods", "default", true).await
+}
+
+async fn revoke(fleet: &Fleet, user: &str) -> Result<()> {
+    let mra = format!("{GRANTS}/namespaces/{MRA_NAMESPACE}/multiclusterroleassignments/{user}");
+    fleet.hub.get(&mra).await?;
+    fleet.hub.delete(&mra).await?;
+    fleet.hub.wait_gone(&mra).await?;
+    fleet.member.wait_can_i(user, "list", "pods", "default", false).await
+}
+
+/// Grants of each form and two Works, all made by the release.
+async fn make_lasting_objects(fleet: &Fleet) -> Result<()> {
+    grant(fleet, "everywhere", &["--cluster", CLUSTER, "--all-namespaces"]).await?;
+    grant(fleet, "for-a-day", &["-l", "env=prod", "--namespace=default", "--for=24h"]).await?;
+    let permission = json!({
+        "apiVersion": "rbac.open-cluster-management.io/v1alpha1", "kind": "ClusterPermission",
+        "metadata": {"name": "by-hand", "namespace": fleet.member.hub_namespace()},
+        "spec": {
+            "clusterRole": {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]},
+            "clusterRoleBinding": {"subject": {"kind": "User", "name": "by-hand"}},
+        },
+    });
+    let permission = fleet.hub.apply_json(&permission).await?;
+    fleet.hub.wait_condition(&permission, "AppliedRBACManifestWork", "True").await?;
+    apply(fleet, "steady", "1").await?;
+    apply(fleet, "changing", "1").await
+}
+
+async fn watch_lasting_objects(fleet: &Fleet) -> Result<Vec<Witness>> {
+    let (hub, member): (&Session, &Session) = (&fleet.hub, &fleet.member);
+    let namespace = fleet.member.hub_namespace();
+    let mut witnesses = Vec::new();
+    let objects: [(&Session, String, &[&str]); _] = [
+        (hub, fleet.member.cluster_path(), &[]),
+        (hub, format!("/api/v1/namespaces/{namespace}"), &[]),
+        (hub, format!("/apis/lanyard.dev/v1alpha1/enrollments/{CLUSTER}"), &["/spec/id"]),
+        (member, format!("/api/v1/namespaces/{NAMESPACE}/secrets/lanyard-identity"), &[]),
+        (member, format!("{RBAC}/clusterroles/lanyard-grants"), &[]),
+        (member, format!("{CONFIG_MAPS}/steady"), &["/data"]),
+        (member, format!("{CONFIG_MAPS}/changing"), &[]),
+    ];
+    for (cluster, path, fixed) in objects {
+        witnesses.push(Witness::start(cluster, &path, fixed).await?);
+    }
+    let granted = "?labelSelector=lanyard.dev/managed=grant";
+    let collections: [(&Session, String, &str, usize, &[&str]); _] = [
+        (hub, format!("{GRANTS}/namespaces/{MRA_NAMESPACE}/multiclusterroleassignments"), "", 2, &[]),
+        (hub, format!("{GRANTS}/namespaces/{namespace}/clusterpermissions"), "", 3, &[]),
+        (hub, format!("/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works"), "", 2, &[]),
+        (member, format!("{RBAC}/clusterroles"), granted, 1, &["/rules"]),
+        (member, format!("{RBAC}/clusterrolebindings"), granted, 2, BINDING),
+        (member, format!("{RBAC}/namespaces/default/rolebindings"), granted, 1, BINDING),
+    ];
+    for (cluster, collection, query, count, fixed) in collections {
+        let items = cluster.list(&format!("{collection}{query}")).await?;
+        ensure!(items.len() == count, "{collection} has {items:?}");
+        for item in items {
+            let name = item["metadata"]["name"].as_str().context("no name")?;
+            witnesses.push(Witness::start(cluster, &format!("{collection}/{name}"), fixed).await?);
+        }
+    }
+    Ok(witnesses)
+}
+
+/// Makes a grant and a Work named after this stage, takes away those of the last, and uses the gateway.
+async fn work(fleet: &Fleet, stage: &str, last: Option<&str>) -> Result<()> {
+    let (hub, member) = (&fleet.hub, &fleet.member);
+    grant(fleet, stage, &["--cluster", CLUSTER, "--all-namespaces"]).await?;
+    apply(fleet, stage, "1").await?;
+    apply(fleet, "changing", stage).await?;
+    if let Some(last) = last {
+        revoke(fleet, last).await?;
+        fleet.lanyard(&["delete", "-f", "-", "--cluster", CLUSTER]).stdin(config_map(last, "1")).await?;
+        ensure!(member.get_opt(&format!("{CONFIG_MAPS}/{last}")).await?.is_none(), "{last} was not deleted");
+    }
+
+    let through_gateway = format!("/apis/gateway.lanyard.dev/v1alpha1/clusters/{CLUSTER}/proxy{CONFIG_MAPS}/changing");
+    hub.wait_for(&through_gateway, |object| object["data"]["key"] == stage).await?;
+    for user in ["everywhere", "for-a-day", "by-hand"] {
+        ensure!(member.can_i(user, "list", "pods", "default").await?, "{user} has lost access");
+    }
+    eventually("the hub shows every grant and Work as confirmed", || async {
+        let table = fleet.lanyard(&["status"]).await?;
+        ensure!(table.split_whitespace().rev().take(3).eq(["Open", "3/3", "4/4"]), "{table}");
+        Ok(())
+    })
+    .await?;
+    let orphans = fleet.lanyard(&["orphans"]).await?;
+    ensure!(orphans.is_empty(), "{orphans}");
+    Ok(())
+}
