@@ -71,15 +71,6 @@ pub fn age(then: Timestamp) -> String {
     }
 }
 
-/// A flag's value such as `90s`, `2h`, `1h30m` or `7d`.
-pub fn parse_duration(text: &str) -> Result<jiff::SignedDuration, String> {
-    let span = text.parse::<jiff::Span>().ok();
-    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .filter(|duration| duration.is_positive())
-        .ok_or_else(|| "use a length of time such as 90s, 2h or 7d".to_owned())
-}
-
 #[test]
 fn control_characters_stay_text() {
     assert_eq!(printable("a\tb\n\u{1b}[2Jé"), "a\\tb\\n\\u{1b}[2Jé");

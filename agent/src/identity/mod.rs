@@ -33,12 +33,10 @@ pub struct IdentityOptions {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    let span = text.parse::<jiff::Span>().ok();
-    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .filter(|duration| (1..=3650 * 86_400).contains(&duration.as_secs()))
-        .map(|duration| duration.unsigned_abs())
-        .ok_or_else(|| "use a length of time from 1s to 3650d".to_owned())
+    match lanyard_api::duration::parse_std(text) {
+        Ok(duration) if (1..=3650 * 86_400).contains(&duration.as_secs()) => Ok(duration),
+        _ => Err("use a length of time from 1s to 3650d".to_owned()),
+    }
 }
 
 /// Runs on every replica, leading or not, and goes by what the leader has stored.

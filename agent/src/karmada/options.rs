@@ -59,10 +59,10 @@ pub struct Settings {
         default_missing_value = "true", require_equals = true)]
     pub enable_cluster_resource_modeling: bool,
     /// How often to check the Cluster's status
-    #[arg(long, default_value = "10s", value_parser = period)]
+    #[arg(long, default_value = "10s", value_parser = lanyard_api::duration::parse_std)]
     pub cluster_status_update_frequency: Duration,
     /// How often to check whether the certificate is due
-    #[arg(long, default_value = "5m", value_parser = period)]
+    #[arg(long, default_value = "5m", value_parser = lanyard_api::duration::parse_std)]
     pub cert_rotation_checking_interval: Duration,
     /// The share of the certificate's life that is left when it is renewed
     #[arg(long, default_value_t = 0.2)]
@@ -144,11 +144,6 @@ impl KarmadaOptions {
         self.unused.log();
         Ok(())
     }
-}
-
-fn period(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().filter(|duration| duration.is_positive());
-    duration.map(|duration| duration.unsigned_abs()).ok_or("use a length of time such as 10s or 5m")
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ struct Request {
         default_missing_value = "true", require_equals = true)]
     wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "2m", value_parser = output::parse_duration)]
+    #[arg(long, default_value = "2m", value_parser = lanyard_api::duration::parse)]
     timeout: SignedDuration,
 }
 

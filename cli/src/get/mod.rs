@@ -51,7 +51,7 @@ pub struct Get {
     #[arg(long, short, default_value = "table")]
     output: print::Format,
     /// How long to wait for each answer, up to 30s
-    #[arg(long, alias = "request-timeout", default_value = "15s", value_parser = output::parse_duration)]
+    #[arg(long, alias = "request-timeout", default_value = "15s", value_parser = lanyard_api::duration::parse)]
     timeout: jiff::SignedDuration,
 }
 

@@ -60,7 +60,7 @@ pub struct Grant {
     #[arg(short = 'A', long, group = "scope")]
     all_namespaces: bool,
     /// Revoke it after this long, such as 30m, 2h or 7d. The same command again starts the time anew
-    #[arg(long = "for", value_name = "DURATION", value_parser = output::parse_duration)]
+    #[arg(long = "for", value_name = "DURATION", value_parser = lanyard_api::duration::parse)]
     lifetime: Option<SignedDuration>,
     /// The MRA's name [default: made from what it grants]
     #[arg(long)]
@@ -79,7 +79,7 @@ pub struct Grant {
     #[arg(default_missing_value = "true")]
     wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = output::parse_duration)]
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = lanyard_api::duration::parse)]
     timeout: SignedDuration,
 }
 

@@ -10,7 +10,7 @@ mod register;
 pub use init::Init;
 pub use register::Register;
 
-use crate::{Connection, output};
+use crate::Connection;
 use anyhow::{Context, bail};
 use helm::Helm;
 use image::Image;
@@ -44,16 +44,12 @@ struct ChartOptions {
         default_missing_value = "true", require_equals = true)]
     wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "5m", value_parser = parse_timeout)]
+    #[arg(long, default_value = "5m", value_parser = lanyard_api::duration::parse_std)]
     timeout: Duration,
 }
 
 pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or("use at most 63 lower-case letters, digits and '-'")
-}
-
-pub fn parse_timeout(text: &str) -> Result<Duration, String> {
-    output::parse_duration(text).map(|duration| duration.unsigned_abs())
 }
 
 /// The Deployment with this name, in whichever namespace it is.

@@ -37,7 +37,7 @@ pub struct Create {
     #[arg(long = "label", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
     labels: Vec<(String, String)>,
     /// How long the token lasts
-    #[arg(long, default_value = "1h", value_parser = output::parse_duration)]
+    #[arg(long, default_value = "1h", value_parser = lanyard_api::duration::parse)]
     ttl: SignedDuration,
     /// Let the member of --cluster-name enroll again, after a revocation, an expiry or a lost Secret
     #[arg(long, requires = "cluster_name", conflicts_with = "labels")]

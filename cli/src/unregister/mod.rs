@@ -6,7 +6,7 @@ mod member;
 use crate::{
     Connection,
     install::{
-        parse_namespace, parse_timeout,
+        parse_namespace,
         progress::{Look, say, wait, watch_for},
     },
 };
@@ -65,7 +65,7 @@ pub struct Unregister {
     #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = parse_namespace)]
     namespace: String,
     /// How long to wait
-    #[arg(long, default_value = "2m", value_parser = parse_timeout)]
+    #[arg(long, default_value = "2m", value_parser = lanyard_api::duration::parse_std)]
     timeout: Duration,
 }
 
