@@ -1,15 +1,14 @@
 //! `lanyard apply`
 
 use super::{
-    CLUSTERS_AT_ONCE, Request, conclude,
+    Operation, Request,
     manifest::Manifest,
-    say,
-    wait::{Batch, Progress, Sent},
-    works::{self, Works},
+    print_progress,
+    wait::{Batch, Progress},
+    works::{self, Found, Works},
 };
 use crate::Connection;
 use anyhow::ensure;
-use futures::{StreamExt, future::join_all, stream};
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -37,43 +36,10 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let request = &self.request;
-        let manifests = request.manifests()?;
-        let hub = connection.client().await?;
-        let clusters = request.targets.staying(&hub).await?;
-        let works = clusters.iter().map(|cluster| Works::of(&hub, cluster)).collect::<anyhow::Result<Vec<_>>>()?;
-        let sending = stream::iter(works).map(|works| self.send(works, &manifests));
-        let batches = sending.buffer_unordered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await.into_iter();
-        let results = if request.waits() {
-            join_all(batches.map(|batch| batch.confirm(request.timeout.unsigned_abs(), "applied", progress))).await
-        } else {
-            batches.map(Batch::unconfirmed).collect()
-        };
-        conclude(results, "applied")
+        self.request.run(&self, connection).await
     }
 
-    async fn send<'a>(&self, works: Works, manifests: &'a [Manifest]) -> Batch<'a> {
-        let (mut sent, mut problems) = (Vec::new(), Vec::new());
-        match works.find(manifests.iter().map(|manifest| &manifest.id)).await {
-            Err(error) => problems.push(describe(error.as_ref())),
-            Ok(found) => {
-                for manifest in manifests {
-                    let (id, existing) = (&manifest.id, Vec::from_iter(found.carrying(&manifest.id).map(Some)));
-                    for existing in if existing.is_empty() { vec![None] } else { existing } {
-                        match self.write(&works, manifest, existing).await {
-                            Ok((change, work)) => {
-                                say(&works.cluster, format_args!("{id} {change}{}", self.request.note()));
-                                sent.push(Sent { id, work });
-                            }
-                            Err(error) => problems.push(format!("{id}: {}", describe(error.as_ref()))),
-                        }
-                    }
-                }
-            }
-        }
-        Batch { works, sent, problems }
-    }
-
+    /// Creates the Work or updates `old`. Returns a word for what happened, and the Work as the hub stored it.
     async fn write(
         &self,
         works: &Works,
@@ -99,21 +65,48 @@ impl Apply {
     }
 }
 
-fn progress(sent: &Work, now: Option<&Work>) -> Progress {
-    let Some(now) = now.filter(|work| work.metadata.deletion_timestamp.is_none()) else {
-        return Progress::Failed("someone deleted its Work meanwhile".to_owned());
-    };
-    if now.spec.workload != sent.spec.workload {
-        return Progress::Failed("someone applied another version meanwhile".to_owned());
+impl Operation for Apply {
+    const OUTCOME: &str = "applied";
+
+    async fn send<'a>(&self, manifests: &'a [Manifest], existing: &Found, batch: &mut Batch<'a>) {
+        for manifest in manifests {
+            let id = &manifest.id;
+            let mut old_works: Vec<_> = existing.carrying(id).map(Some).collect();
+            if old_works.is_empty() {
+                old_works.push(None);
+            }
+            for old in old_works {
+                match self.write(&batch.works, manifest, old).await {
+                    Ok((change, work)) => {
+                        let note = self.request.dry_run_note();
+                        print_progress(&batch.works.cluster, format_args!("{id} {change}{note}"));
+                        batch.add(id, work);
+                    }
+                    Err(error) => batch.problems.push(format!("{id}: {}", describe(error.as_ref()))),
+                }
+            }
+        }
     }
-    if now.spec.suspend_dispatching == Some(true) {
-        return Progress::Failed(format!("Work {} is suspended: unset its spec.suspendDispatching", now.name_any()));
-    }
-    let status = now.status.as_ref();
-    match status.and_then(|status| conditions::current(&status.conditions, APPLIED, now.metadata.generation)) {
-        Some(applied) if applied.status == "True" => Progress::Done,
-        Some(applied) => Progress::Retrying(applied.message.clone()),
-        None => Progress::Waiting,
+
+    fn progress(sent: &Work, now: Option<&Work>) -> Progress {
+        let Some(now) = now.filter(|work| work.metadata.deletion_timestamp.is_none()) else {
+            return Progress::Failed("someone deleted its Work meanwhile".to_owned());
+        };
+        if now.spec.workload != sent.spec.workload {
+            return Progress::Failed("someone applied another version meanwhile".to_owned());
+        }
+        if now.spec.suspend_dispatching == Some(true) {
+            return Progress::Failed(format!(
+                "Work {} is suspended: unset its spec.suspendDispatching",
+                now.name_any()
+            ));
+        }
+        let status = now.status.as_ref();
+        match status.and_then(|status| conditions::current(&status.conditions, APPLIED, now.metadata.generation)) {
+            Some(applied) if applied.status == "True" => Progress::Done,
+            Some(applied) => Progress::Retrying(applied.message.clone()),
+            None => Progress::Waiting,
+        }
     }
 }
 
@@ -133,13 +126,13 @@ fn only_the_condition_for_the_current_generation_counts() {
         work
     };
     let sent = work(2, 1, true);
-    assert_eq!(progress(&sent, Some(&work(2, 1, true))), Progress::Waiting);
-    assert_eq!(progress(&sent, Some(&work(2, 1, false))), Progress::Waiting);
-    assert_eq!(progress(&sent, Some(&work(2, 2, false))), Progress::Retrying("why".to_owned()));
-    assert_eq!(progress(&sent, Some(&work(2, 2, true))), Progress::Done);
+    assert_eq!(Apply::progress(&sent, Some(&work(2, 1, true))), Progress::Waiting);
+    assert_eq!(Apply::progress(&sent, Some(&work(2, 1, false))), Progress::Waiting);
+    assert_eq!(Apply::progress(&sent, Some(&work(2, 2, false))), Progress::Retrying("why".to_owned()));
+    assert_eq!(Apply::progress(&sent, Some(&work(2, 2, true))), Progress::Done);
 
     let mut overtaken = work(3, 3, true);
     overtaken.spec.workload.manifests.push(json!({}));
-    assert!(matches!(progress(&sent, Some(&overtaken)), Progress::Failed(_)));
-    assert!(matches!(progress(&sent, None), Progress::Failed(_)));
+    assert!(matches!(Apply::progress(&sent, Some(&overtaken)), Progress::Failed(_)));
+    assert!(matches!(Apply::progress(&sent, None), Progress::Failed(_)));
 }

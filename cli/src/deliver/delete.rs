@@ -1,14 +1,13 @@
 //! `lanyard delete`
 
 use super::{
-    CLUSTERS_AT_ONCE, Request, conclude,
+    Operation, Request,
     manifest::{Manifest, ObjectId},
-    say,
-    wait::{Batch, Progress, Sent},
-    works::Works,
+    print_progress,
+    wait::{Batch, Progress},
+    works::Found,
 };
 use crate::Connection;
-use futures::{StreamExt, future::join_all, stream};
 use kube::{
     ResourceExt,
     api::{DeleteParams, Preconditions},
@@ -38,62 +37,50 @@ pub struct Delete {
 
 impl Delete {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let request = &self.request;
-        let manifests = request.manifests()?;
-        let hub = connection.client().await?;
-        let clusters = request.targets.staying(&hub).await?;
-        let works = clusters.iter().map(|cluster| Works::of(&hub, cluster)).collect::<anyhow::Result<Vec<_>>>()?;
-        let sending = stream::iter(works).map(|works| self.withdraw(works, &manifests));
-        let batches = sending.buffer_unordered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await.into_iter();
-        let results = if request.waits() {
-            join_all(batches.map(|batch| batch.confirm(request.timeout.unsigned_abs(), "withdrawn", progress))).await
-        } else {
-            batches.map(Batch::unconfirmed).collect()
-        };
-        conclude(results, "withdrawn")
-    }
-
-    async fn withdraw<'a>(&self, works: Works, manifests: &'a [Manifest]) -> Batch<'a> {
-        let (mut sent, mut problems) = (Vec::new(), Vec::new());
-        let existing = match works.find(manifests.iter().map(|manifest| &manifest.id)).await {
-            Ok(existing) => existing,
-            Err(error) => return Batch { works, sent, problems: vec![describe(error.as_ref())] },
-        };
-        for id in manifests.iter().rev().map(|manifest| &manifest.id) {
-            if existing.carrying(id).next().is_none() && !self.ignore_not_found {
-                problems.push(format!("{id} has no Work from `lanyard apply`: check -n, or pass --ignore-not-found"));
-            }
-            for work in existing.carrying(id) {
-                let preconditions = Some(Preconditions { uid: work.uid(), resource_version: None });
-                let params = DeleteParams { dry_run: self.request.dry_run, preconditions, ..DeleteParams::default() };
-                match found(works.guarded().delete(&work.name_any(), &params).await, &work.name_any()) {
-                    Ok(_) => {
-                        say(&works.cluster, format_args!("{id} {}{}", fate(id, work), self.request.note()));
-                        sent.push(Sent { id, work: work.clone() });
-                    }
-                    Err(error) => problems.push(format!("{id}: {}", describe(&error))),
-                }
-            }
-        }
-        Batch { works, sent, problems }
+        self.request.run(&self, connection).await
     }
 }
 
-fn progress(_: &Work, now: Option<&Work>) -> Progress {
-    let Some(now) = now else { return Progress::Done };
-    // Deleting raises the generation, so an earlier failure to apply does not count.
-    match now
-        .status
-        .as_ref()
-        .and_then(|status| conditions::current(&status.conditions, APPLIED, now.metadata.generation))
-    {
-        Some(applied) if applied.status != "True" => Progress::Retrying(applied.message.clone()),
-        _ => Progress::Waiting,
+impl Operation for Delete {
+    const OUTCOME: &str = "withdrawn";
+
+    async fn send<'a>(&self, manifests: &'a [Manifest], existing: &Found, batch: &mut Batch<'a>) {
+        for id in manifests.iter().rev().map(|manifest| &manifest.id) {
+            if existing.carrying(id).next().is_none() && !self.ignore_not_found {
+                let problem = format!("{id} has no Work from `lanyard apply`: check -n, or pass --ignore-not-found");
+                batch.problems.push(problem);
+            }
+            for work in existing.carrying(id) {
+                let name = work.name_any();
+                let preconditions = Some(Preconditions { uid: work.uid(), resource_version: None });
+                let params = DeleteParams { dry_run: self.request.dry_run, preconditions, ..DeleteParams::default() };
+                let deleted = batch.works.guarded().delete(&name, &params).await;
+                match found(deleted, &name) {
+                    Ok(_) => {
+                        let effect = effect_on_object(id, work);
+                        let note = self.request.dry_run_note();
+                        print_progress(&batch.works.cluster, format_args!("{id} {effect}{note}"));
+                        batch.add(id, work.clone());
+                    }
+                    Err(error) => batch.problems.push(format!("{id}: {}", describe(&error))),
+                }
+            }
+        }
+    }
+
+    fn progress(_: &Work, now: Option<&Work>) -> Progress {
+        let Some(now) = now else { return Progress::Done };
+        let Some(status) = &now.status else { return Progress::Waiting };
+        // Deleting raises the generation, so an earlier failure to apply does not count.
+        match conditions::current(&status.conditions, APPLIED, now.metadata.generation) {
+            Some(applied) if applied.status != "True" => Progress::Retrying(applied.message.clone()),
+            _ => Progress::Waiting,
+        }
     }
 }
 
 /// What becomes of the object. The agent goes by the Work's manifest, not by the file given now.
-fn fate(id: &ObjectId, work: &Work) -> String {
+fn effect_on_object(id: &ObjectId, work: &Work) -> String {
     let annotations = work.spec.workload.manifests.first().and_then(|object| object.pointer("/metadata/annotations"));
     let opted_in =
         annotations.and_then(|all| all.get(DELETE_WITH_WORK_ANNOTATION)).is_some_and(|value| value == "true");

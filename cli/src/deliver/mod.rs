@@ -13,11 +13,15 @@ pub use apply::Apply;
 pub use delete::Delete;
 pub use targets::Targets;
 
-use crate::output;
+use crate::{Connection, output};
+use futures::{StreamExt, future::join_all, stream};
 use jiff::SignedDuration;
-use lanyard_api::{ClusterName, names};
+use lanyard_api::{ClusterName, names, work::Work};
+use lanyard_daemon::errors::describe;
 use manifest::Manifest;
 use std::path::PathBuf;
+use wait::{Batch, Progress};
+use works::{Found, Works};
 
 /// Clusters that are worked on at once.
 const CLUSTERS_AT_ONCE: usize = 16;
@@ -49,41 +53,74 @@ struct Request {
     timeout: SignedDuration,
 }
 
+/// The part in which the two commands differ.
+trait Operation {
+    /// What an object is once its member has confirmed, for messages.
+    const OUTCOME: &str;
+
+    /// Writes one cluster's Works, and records each write or failure in `batch`.
+    async fn send<'a>(&self, manifests: &'a [Manifest], existing: &Found, batch: &mut Batch<'a>);
+
+    /// Gets a Work as it was sent and as it is now, if it still exists.
+    fn progress(sent: &Work, now: Option<&Work>) -> Progress;
+}
+
 impl Request {
+    async fn run<O: Operation>(&self, operation: &O, connection: &Connection) -> anyhow::Result<()> {
+        let manifests = self.manifests()?;
+        let hub = connection.client().await?;
+        let mut batches = Vec::new();
+        for cluster in self.targets.not_leaving(&hub).await? {
+            batches.push(Batch::new(Works::of(&hub, &cluster)?));
+        }
+
+        let send = |batch| send_to_cluster(operation, &manifests, batch);
+        stream::iter(&mut batches).for_each_concurrent(CLUSTERS_AT_ONCE, send).await;
+        if self.wait && !self.dry_run {
+            let limit = self.timeout.unsigned_abs();
+            join_all(batches.iter_mut().map(|batch| batch.confirm::<O>(limit))).await;
+        }
+        report_problems(&batches, O::OUTCOME)
+    }
+
     fn manifests(&self) -> anyhow::Result<Vec<Manifest>> {
         let manifests = manifest::prepare(documents::read(&self.filename, self.recursive)?, self.namespace.as_deref())?;
         anyhow::ensure!(!manifests.is_empty(), "the input holds no objects: check what -f names");
         Ok(manifests)
     }
 
-    fn waits(&self) -> bool {
-        self.wait && !self.dry_run
-    }
-
-    fn note(&self) -> &'static str {
+    fn dry_run_note(&self) -> &'static str {
         if self.dry_run { " (dry run)" } else { "" }
     }
 }
 
+async fn send_to_cluster<'a>(operation: &impl Operation, manifests: &'a [Manifest], batch: &mut Batch<'a>) {
+    match batch.works.find(manifests.iter().map(|manifest| &manifest.id)).await {
+        Ok(existing) => operation.send(manifests, &existing, batch).await,
+        Err(error) => batch.problems.push(describe(error.as_ref())),
+    }
+}
+
 fn namespace(text: &str) -> Result<String, &'static str> {
-    let valid = names::is_dns_label(text).then(|| text.to_owned());
-    valid.ok_or("use up to 63 lower-case letters, digits and '-'")
+    if names::is_dns_label(text) { Ok(text.to_owned()) } else { Err("use up to 63 lower-case letters, digits and '-'") }
 }
 
 /// Prints a line of progress. The work goes on if nobody reads it: a closed pipe must not leave a file half applied.
-fn say(cluster: &ClusterName, text: impl std::fmt::Display) {
+fn print_progress(cluster: &ClusterName, text: impl std::fmt::Display) {
     let _ = output::line(output::printable(&format!("{cluster}: {text}")));
 }
 
 /// Prints each cluster's problems, and fails if there are any.
-fn conclude(results: Vec<(ClusterName, Vec<String>)>, what: &str) -> anyhow::Result<()> {
-    let total = results.len();
-    let mut failed: Vec<_> = results.into_iter().filter(|(_, problems)| !problems.is_empty()).collect();
-    failed.sort();
-    for (cluster, problems) in &failed {
-        problems.iter().for_each(|problem| eprintln!("{cluster}: {}", output::printable(problem)));
+fn report_problems(batches: &[Batch], outcome: &str) -> anyhow::Result<()> {
+    let failed: Vec<_> = batches.iter().filter(|batch| !batch.problems.is_empty()).collect();
+    if failed.is_empty() {
+        return Ok(());
     }
-    let clusters = names::first_few(failed.iter().map(|(cluster, _)| cluster), 10);
-    anyhow::ensure!(failed.is_empty(), "not everything is {what} on {} of {total} clusters: {clusters}", failed.len());
-    Ok(())
+    for batch in &failed {
+        for problem in &batch.problems {
+            eprintln!("{}: {}", batch.works.cluster, output::printable(problem));
+        }
+    }
+    let clusters = names::first_few(failed.iter().map(|batch| &batch.works.cluster), 10);
+    anyhow::bail!("not everything is {outcome} on {} of {} clusters: {clusters}", failed.len(), batches.len())
 }

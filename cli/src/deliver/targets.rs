@@ -34,14 +34,15 @@ impl Targets {
     }
 
     /// As [`Self::find`], without the clusters that are leaving the fleet.
-    pub async fn staying(&self, hub: &Client) -> anyhow::Result<Vec<ClusterView>> {
-        let (leaving, staying): (Vec<_>, Vec<_>) = self.find(hub).await?.into_iter().partition(ClusterView::is_leaving);
+    pub async fn not_leaving(&self, hub: &Client) -> anyhow::Result<Vec<ClusterView>> {
+        let (leaving, remaining): (Vec<_>, Vec<_>) =
+            self.find(hub).await?.into_iter().partition(ClusterView::is_leaving);
         for name in leaving.iter().map(|cluster| &cluster.name) {
-            ensure!(self.selector.is_some() && !staying.is_empty(), "cluster {name} is leaving the fleet");
+            ensure!(self.selector.is_some() && !remaining.is_empty(), "cluster {name} is leaving the fleet");
             eprintln!("warning: skipping {name}, which is leaving the fleet");
         }
-        staying.iter().filter_map(|cluster| cluster.status.as_ref().err()).for_each(output::warning);
-        Ok(staying)
+        remaining.iter().filter_map(|cluster| cluster.status.as_ref().err()).for_each(output::warning);
+        Ok(remaining)
     }
 }
 

@@ -1,8 +1,13 @@
 //! Following Works until the members have confirmed them.
 
-use super::{CLUSTERS_AT_ONCE, manifest::ObjectId, say, works::Works};
+use super::{
+    CLUSTERS_AT_ONCE, Operation,
+    manifest::ObjectId,
+    print_progress,
+    works::{Found, Works},
+};
 use kube::ResourceExt;
-use lanyard_api::{ClusterName, work::Work};
+use lanyard_api::work::Work;
 use lanyard_daemon::errors::describe;
 use std::time::Duration;
 use tokio::{
@@ -15,14 +20,17 @@ static POLLS: Semaphore = Semaphore::const_new(CLUSTERS_AT_ONCE);
 /// What was sent to one cluster.
 pub struct Batch<'a> {
     pub works: Works,
-    pub sent: Vec<Sent<'a>>,
     pub problems: Vec<String>,
+    unconfirmed: Vec<Sent<'a>>,
+    confirmed: usize,
 }
 
-pub struct Sent<'a> {
-    pub id: &'a ObjectId,
+struct Sent<'a> {
+    id: &'a ObjectId,
     /// As the hub stored it.
-    pub work: Work,
+    work: Work,
+    /// Why the agent's last try failed.
+    last_error: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,61 +44,69 @@ pub enum Progress {
     Failed(String),
 }
 
-impl Batch<'_> {
-    /// `judge` gets a Work as it was sent and as it is now, if it still exists.
-    pub async fn confirm(
-        mut self,
-        limit: Duration,
-        outcome: &str,
-        judge: impl Fn(&Work, Option<&Work>) -> Progress,
-    ) -> (ClusterName, Vec<String>) {
-        let (total, started) = (self.sent.len(), Instant::now());
-        let mut pending: Vec<(Sent, Option<String>)> = self.sent.into_iter().map(|sent| (sent, None)).collect();
-        let (works, mut done, mut hub_error) = (self.works, 0, None);
-        let follow = async {
-            while !pending.is_empty() {
+impl<'a> Batch<'a> {
+    pub fn new(works: Works) -> Self {
+        Self { works, problems: Vec::new(), unconfirmed: Vec::new(), confirmed: 0 }
+    }
+
+    /// Records a Work that the hub has accepted.
+    pub fn add(&mut self, id: &'a ObjectId, work: Work) {
+        self.unconfirmed.push(Sent { id, work, last_error: None });
+    }
+
+    /// Polls until every Work is confirmed or has failed. What is unconfirmed after `limit` becomes a problem.
+    pub async fn confirm<O: Operation>(&mut self, limit: Duration) {
+        let total = self.unconfirmed.len();
+        if total > 0 && !self.works.cluster_is_ready {
+            print_progress(&self.works.cluster, "the cluster is not Ready; waiting for its agent");
+        }
+        let started = Instant::now();
+        let mut hub_error = None;
+        let poll = async {
+            while !self.unconfirmed.is_empty() {
                 sleep((started.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(2))).await;
-                let _turn = POLLS.acquire().await;
-                let found = works.find(pending.iter().map(|(sent, _)| sent.id)).await;
-                hub_error = found.as_ref().err().map(|error| describe(error.as_ref()));
-                let Ok(found) = found else { continue };
-                let before = done;
-                pending.retain_mut(|(sent, why)| {
-                    match judge(&sent.work, found.carrying(sent.id).find(|work| work.uid() == sent.work.uid())) {
-                        Progress::Done => done += 1,
-                        Progress::Failed(why) => self.problems.push(format!("{}: {why}", sent.id)),
-                        Progress::Waiting => return true,
-                        Progress::Retrying(now) => {
-                            if why.as_ref() != Some(&now) {
-                                say(&works.cluster, format_args!("{} is not {outcome} yet: {now}", sent.id));
-                            }
-                            *why = Some(now);
-                            return true;
-                        }
+                let _permit = POLLS.acquire().await;
+                let found = self.works.find(self.unconfirmed.iter().map(|sent| sent.id)).await;
+                match found {
+                    Ok(found) => {
+                        hub_error = None;
+                        self.update::<O>(&found, total);
                     }
-                    false
-                });
-                if done > before {
-                    say(&works.cluster, format_args!("{done} of {total} {outcome}"));
+                    Err(error) => hub_error = Some(describe(error.as_ref())),
                 }
             }
         };
-        if total > 0 && !works.cluster_is_ready {
-            say(&works.cluster, "the cluster is not Ready; waiting for its agent");
+        if timeout(limit, poll).await.is_ok() {
+            return;
         }
-        if timeout(limit, follow).await.is_err() {
-            for (sent, why) in pending {
-                let why = why.unwrap_or_else(|| "its agent has not confirmed it".to_owned());
-                self.problems.push(format!("{}: {why}", sent.id));
-            }
-            self.problems.extend(hub_error);
-            self.problems
-                .push(format!("stopped waiting after {limit:?}; the request stands, and the agent keeps to it"));
+        for sent in &self.unconfirmed {
+            let why = sent.last_error.as_deref().unwrap_or("its agent has not confirmed it");
+            self.problems.push(format!("{}: {why}", sent.id));
         }
-        (works.cluster, self.problems)
+        self.problems.extend(hub_error);
+        self.problems.push(format!("stopped waiting after {limit:?}; the request stands, and the agent keeps to it"));
     }
 
-    pub fn unconfirmed(self) -> (ClusterName, Vec<String>) {
-        (self.works.cluster, self.problems)
+    fn update<O: Operation>(&mut self, found: &Found, total: usize) {
+        let cluster = &self.works.cluster;
+        let confirmed_before = self.confirmed;
+        for mut sent in std::mem::take(&mut self.unconfirmed) {
+            let now = found.carrying(sent.id).find(|work| work.uid() == sent.work.uid());
+            match O::progress(&sent.work, now) {
+                Progress::Done => self.confirmed += 1,
+                Progress::Failed(why) => self.problems.push(format!("{}: {why}", sent.id)),
+                Progress::Waiting => self.unconfirmed.push(sent),
+                Progress::Retrying(why) => {
+                    if sent.last_error.as_ref() != Some(&why) {
+                        print_progress(cluster, format_args!("{} is not {} yet: {why}", sent.id, O::OUTCOME));
+                    }
+                    sent.last_error = Some(why);
+                    self.unconfirmed.push(sent);
+                }
+            }
+        }
+        if self.confirmed > confirmed_before {
+            print_progress(cluster, format_args!("{} of {total} {}", self.confirmed, O::OUTCOME));
+        }
     }
 }
