@@ -2,7 +2,7 @@
 //! confirms that it is gone.
 
 use super::confirmed_generation;
-use crate::permission::{ClusterPermissionSpec, ClusterPermissionStatus, RoleRef, Subject};
+use crate::permission::{ClusterPermissionSpec, ClusterPermissionStatus, Subject};
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,17 +32,12 @@ type Places = BTreeMap<(String, Subject, String), BTreeSet<String>>;
 /// Where each binding of the form that the shim writes applies.
 fn places(spec: &ClusterPermissionSpec) -> Places {
     let mut places = Places::new();
-    let mut add = |name: &Option<String>, subject: &Option<Subject>, role: Option<&RoleRef>, namespace: &str| {
-        if let (Some(name), Some(subject), Some(role)) = (name, subject, role.and_then(|role| role.name.clone())) {
-            places.entry((name.clone(), subject.clone(), role)).or_default().insert(namespace.to_owned());
-        }
-    };
-    for binding in &spec.cluster_role_bindings {
-        add(&binding.name, &binding.subject, binding.role_ref.as_ref(), "");
-    }
-    for binding in &spec.role_bindings {
-        if let Some(namespace) = &binding.namespace {
-            add(&binding.name, &binding.subject, Some(&binding.role_ref), namespace);
+    for binding in spec.bindings() {
+        let (Some(name), Some(role)) = (binding.name, binding.role_name()) else { continue };
+        let Some(namespace) = binding.scope.fixed_namespace() else { continue };
+        for subject in binding.subjects() {
+            let key = (name.to_owned(), subject.clone(), role.to_owned());
+            places.entry(key).or_default().insert(namespace.to_owned());
         }
     }
     places
@@ -86,7 +81,10 @@ impl Revoking {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{conditions, permission};
+    use crate::{
+        conditions,
+        permission::{self, RoleRef},
+    };
     use serde_json::json;
 
     fn spec(namespaces: &[&str]) -> ClusterPermissionSpec {

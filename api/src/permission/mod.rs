@@ -1,7 +1,9 @@
 //! ClusterPermission: roles and bindings for one cluster, in Open Cluster Management's shape.
 
+mod bindings;
 mod status;
 
+pub use bindings::{Binding, Content, ListedBinding, Scope};
 pub use status::*;
 
 use crate::selector::LabelSelector;
@@ -137,6 +139,15 @@ impl RoleRef {
 pub enum RoleKind {
     Role,
     ClusterRole,
+}
+
+impl RoleKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Role => "Role",
+            Self::ClusterRole => "ClusterRole",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]

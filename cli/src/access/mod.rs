@@ -1,5 +1,6 @@
 //! `lanyard access`: who holds what, read from the ClusterPermissions and their members' reports.
 
+mod report;
 mod rows;
 
 use crate::{

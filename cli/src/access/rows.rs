@@ -1,26 +1,26 @@
 //! One row for each subject of each binding in a ClusterPermission.
 
+use super::report::Report;
 use crate::{
     output::UNKNOWN,
     read::{self, ClusterView},
 };
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ObjectMeta};
 use lanyard_api::{
     ClusterName,
-    assignment::{Outcome, Revoking, confirmed_generation, owner_of, reported_bindings},
+    assignment::{Outcome, Revoking, confirmed_generation, owner_of},
     cluster::READY,
-    conditions,
+    conditions::{self, Condition},
     permission::{
-        APPLIED, ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, MAX_OBJECTS, RoleKind, RoleRef,
+        APPLIED, ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, ListedBinding, RoleKind, Scope,
         Subject, reason,
     },
     raw::Raw,
     selector::{LabelSelector, Operator},
 };
 use serde::Serialize;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 const WHOLE_CLUSTER: &str = "*";
 
@@ -118,88 +118,119 @@ fn source(permission: &ObjectMeta) -> String {
     }
 }
 
-/// What the two kinds of binding have in common.
-struct Binding<'a> {
-    name: &'a Option<String>,
-    /// Empty for the whole cluster.
-    namespace: String,
-    role: Option<&'a RoleRef>,
-    subjects: &'a [Subject],
-    expires_at: &'a Option<Time>,
-}
-
-fn bindings(spec: &ClusterPermissionSpec) -> impl Iterator<Item = Binding<'_>> {
-    fn subjects<'a>(one: &'a Option<Subject>, several: &'a Option<Vec<Subject>>) -> &'a [Subject] {
-        several.as_deref().filter(|several| !several.is_empty()).unwrap_or(one.as_slice())
+/// The NAMESPACE column.
+fn namespace_cell(scope: Scope) -> String {
+    match scope {
+        Scope::Cluster => WHOLE_CLUSTER.to_owned(),
+        Scope::Namespace(name) => name.to_owned(),
+        Scope::Selector(selector) => braced(selector),
+        Scope::Invalid => UNKNOWN.to_owned(),
     }
-    let singular = spec.cluster_role_binding.iter().filter(|_| spec.cluster_role_bindings.is_empty());
-    let wide = spec.cluster_role_bindings.iter().chain(singular).map(|b| Binding {
-        name: &b.name,
-        namespace: String::new(),
-        role: b.role_ref.as_ref(),
-        subjects: subjects(&b.subject, &b.subjects),
-        expires_at: &b.expires_at,
-    });
-    wide.chain(spec.role_bindings.iter().map(|b| Binding {
-        name: &b.name,
-        namespace: b.namespace.clone().unwrap_or_else(|| braced(b.namespace_selector.as_ref())),
-        role: Some(&b.role_ref),
-        subjects: subjects(&b.subject, &b.subjects),
-        expires_at: &b.expires_at,
-    }))
 }
 
-fn braced(selector: Option<&LabelSelector>) -> String {
-    let labels = selector.iter().flat_map(|s| &s.match_labels).map(|(key, value)| format!("{key}={value}"));
-    let expressions = selector.iter().flat_map(|s| &s.match_expressions).map(|r| match r.operator {
-        Operator::In => format!("{} in ({})", r.key, r.values.join(",")),
-        Operator::NotIn => format!("{} notin ({})", r.key, r.values.join(",")),
-        Operator::Exists => r.key.clone(),
-        Operator::DoesNotExist => format!("!{}", r.key),
-    });
-    format!("{{{}}}", labels.chain(expressions).collect::<Vec<_>>().join(","))
-}
-
-type Reported<'a> = HashMap<(&'a str, &'a str), Outcome<'a>>;
-
-impl Binding<'_> {
-    /// Whether the agent may have made this name of it. `default` is the name of unnamed bindings, before any suffix.
-    fn may_be_named(&self, name: &str, default: &str) -> bool {
-        self.name.as_deref().map_or_else(|| name.starts_with(default), |own| own == name)
-    }
-
-    /// The namespace and outcome of each reported binding that may have been made from this one.
-    fn candidates<'a>(&self, reported: &Reported<'a>, default: &str) -> Vec<(&'a str, Outcome<'a>)> {
-        let has_selector = self.namespace.starts_with('{');
-        let matching = reported.iter().filter(|((namespace, name), _)| {
-            (*namespace == self.namespace || has_selector && !namespace.is_empty()) && self.may_be_named(name, default)
+fn braced(selector: &LabelSelector) -> String {
+    let mut terms: Vec<_> = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    for expression in &selector.match_expressions {
+        let (key, values) = (&expression.key, expression.values.join(","));
+        terms.push(match expression.operator {
+            Operator::In => format!("{key} in ({values})"),
+            Operator::NotIn => format!("{key} notin ({values})"),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{key}"),
         });
-        matching.map(|((namespace, _), outcome)| (*namespace, *outcome)).collect()
     }
+    format!("{{{}}}", terms.join(","))
 }
 
-/// Whether a complete report shows that a binding has expired, if the agent chose its namespaces or added a suffix to
-/// its name.
-fn shows_expired(reported: &Reported, binding: &Binding, spec: &ClusterPermissionSpec, default: &str) -> bool {
-    let (mut expired, mut any_held) = (HashMap::<_, usize>::new(), false);
-    for (namespace, outcome) in binding.candidates(reported, default) {
-        match outcome {
-            Outcome::Expired => *expired.entry(namespace).or_default() += 1,
-            _ => any_held = true,
+/// The SUBJECT column.
+fn subject_cell(subject: &Subject, scope: Scope) -> String {
+    if subject.kind != "ServiceAccount" {
+        return subject.name.clone();
+    }
+    // In a RoleBinding a ServiceAccount's namespace defaults to the binding's.
+    let namespace = match &subject.namespace {
+        Some(namespace) => namespace.clone(),
+        None if scope == Scope::Cluster => String::new(),
+        None => namespace_cell(scope),
+    };
+    format!("{namespace}:{}", subject.name)
+}
+
+/// All that decides the states of one ClusterPermission's bindings.
+struct Evidence<'a> {
+    meta: &'a ObjectMeta,
+    member: Member<'a>,
+    /// Why the status of the ClusterPermission or of its Cluster cannot be read.
+    undecodable: Option<&'a str>,
+    /// The member's answer for the present generation.
+    applied: Option<&'a Condition>,
+    /// Whether the member holds nothing that only an earlier generation granted.
+    revocations_are_confirmed: bool,
+    report: Report<'a>,
+    now: Timestamp,
+}
+
+impl Evidence<'_> {
+    fn outcome(&self, binding: &ListedBinding) -> Outcome<'_> {
+        if let Some(outcome) = self.report.exact(binding) {
+            return outcome;
+        }
+        // The member lists every binding of an MRA, so there is nothing to infer for those.
+        let is_from_mra = owner_of(self.meta).is_some();
+        let is_complete = self.applied.is_some_and(|applied| applied.reason == reason::COMPLETE);
+        if is_complete && !is_from_mra { self.report.inferred(binding, self.now) } else { Outcome::Unreported }
+    }
+
+    /// The member cannot finish this generation, so, as on the MRA, no single binding of it is confirmed.
+    fn is_blocked(&self) -> bool {
+        let has_failed = |applied: &Condition| applied.status == "False" && applied.reason != reason::IN_PROGRESS;
+        !self.revocations_are_confirmed && self.applied.is_some_and(has_failed)
+    }
+
+    /// The state of a binding, and the MESSAGE column.
+    fn state(&self, binding: &ListedBinding) -> (State, String) {
+        let unconfirmed = |state| (state, self.why_unconfirmed());
+        if self.meta.deletion_timestamp.is_some() || self.member == Member::Leaving {
+            return unconfirmed(State::Revoking);
+        }
+        if self.undecodable.is_some() {
+            return unconfirmed(State::Unknown);
+        }
+        let is_overdue = binding.expires_at.is_some_and(|expiry| expiry <= self.now);
+        match self.outcome(binding) {
+            Outcome::Expired if self.revocations_are_confirmed => (State::Expired, String::new()),
+            Outcome::Expired => unconfirmed(State::Revoking),
+            _ if is_overdue => unconfirmed(State::Revoking),
+            Outcome::Held | Outcome::Unreported if self.is_blocked() => unconfirmed(State::Error),
+            Outcome::Held if self.member == Member::Ready && self.revocations_are_confirmed => {
+                (State::Confirmed, String::new())
+            }
+            Outcome::Held | Outcome::Unreported => unconfirmed(State::Pending),
+            Outcome::RoleMissing => (State::Error, "the member lacks the role".to_owned()),
+            Outcome::NamespaceMissing => (State::Error, "the member lacks the namespace".to_owned()),
+            Outcome::Failed(why) => (State::Error, why.to_owned()),
         }
     }
-    // Bindings expire in order, so more expiries in a namespace than the earlier ones explain mean that its time came.
-    let earlier = bindings(spec).filter(|other| {
-        other.expires_at.is_some()
-            && other.expires_at < binding.expires_at
-            && other.name.as_deref().is_none_or(|name| binding.may_be_named(name, default))
-    });
-    let earlier = earlier.count();
-    expired.values().any(|count| *count > earlier) || !any_held && reported.len() < MAX_OBJECTS
+
+    fn why_unconfirmed(&self) -> String {
+        if let Some(why) = self.undecodable {
+            return why.to_owned();
+        }
+        if let Some(applied) = self.applied.filter(|applied| applied.reason != reason::COMPLETE) {
+            return applied.message.clone();
+        }
+        match self.member {
+            Member::Ready => "the member has yet to confirm".to_owned(),
+            Member::Leaving => "the cluster is leaving the fleet".to_owned(),
+            Member::NotReady(Some(why)) => format!("the cluster is not Ready: {why}"),
+            Member::NotReady(None) | Member::Undecodable(_) => "the cluster is not Ready".to_owned(),
+        }
+    }
 }
 
 pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, member: Member, now: Timestamp) -> Found {
-    let (meta, name) = (&permission.metadata, permission.name_any());
+    let meta = &permission.metadata;
+    let name = permission.name_any();
     let (spec, mut found) = match permission.strict_spec::<ClusterPermissionSpec>() {
         Ok(spec) => (spec, Found::default()),
         // The member keeps the last spec that was valid.
@@ -210,80 +241,57 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, member: Me
         (Ok(status), Member::Undecodable(why)) => (status, Some(why.to_owned())),
         (Ok(status), _) => (status, None),
     };
-    let (is_from_mra, source, ready) = (owner_of(meta).is_some(), source(meta), member == Member::Ready);
-    let row =
-        |subject: &Subject, role: Option<&RoleRef>, namespace: &str, expires_at, (state, message): (_, &str)| Row {
+    let applied = conditions::current(&status.conditions, APPLIED, meta.generation);
+    let is_about_this_spec = applied.is_some_and(|applied| applied.reason != reason::REFUSED);
+    let evidence = Evidence {
+        meta,
+        member,
+        undecodable: undecodable.as_deref(),
+        applied,
+        revocations_are_confirmed: confirmed_generation(&status) == meta.generation,
+        report: Report::new(&name, &spec, is_about_this_spec.then_some(&status)),
+        now,
+    };
+
+    let source = source(meta);
+    for binding in spec.bindings() {
+        let (state, message) = evidence.state(&binding);
+        found.rows.extend(binding.subjects().iter().map(|subject| Row {
             kind: subject.kind.clone(),
-            subject: match subject.kind.as_str() {
-                // In a RoleBinding a ServiceAccount's namespace defaults to the binding's.
-                "ServiceAccount" => format!("{}:{}", subject.namespace.as_deref().unwrap_or(namespace), subject.name),
-                _ => subject.name.clone(),
-            },
+            subject: subject_cell(subject, binding.scope),
             cluster: cluster.clone(),
-            namespace: if namespace.is_empty() { WHOLE_CLUSTER } else { namespace }.to_owned(),
-            role: role.and_then(|role| role.name.clone()).unwrap_or_else(|| name.clone()),
-            role_kind: format!("{:?}", role.map_or(RoleKind::ClusterRole, |role| role.kind)),
-            expires_at,
+            namespace: namespace_cell(binding.scope),
+            role: binding.role_name().unwrap_or(&name).to_owned(),
+            role_kind: binding.role_kind().as_str().to_owned(),
+            expires_at: binding.expires_at,
             state,
             source: source.clone(),
-            message: message.to_owned(),
-        };
-
-    let worked_through = confirmed_generation(&status) == meta.generation;
-    let overall = conditions::current(&status.conditions, APPLIED, meta.generation);
-    let trouble = overall.filter(|overall| overall.reason != reason::COMPLETE).map(|overall| overall.message.as_str());
-    let delay = match member {
-        Member::Ready => "the member has yet to confirm".to_owned(),
-        Member::Leaving => "the cluster is leaving the fleet".to_owned(),
-        Member::NotReady(Some(why)) => format!("the cluster is not Ready: {why}"),
-        Member::NotReady(None) | Member::Undecodable(_) => "the cluster is not Ready".to_owned(),
-    };
-    let waiting = undecodable.as_deref().or(trouble).unwrap_or(&delay);
-    // The member cannot get through this generation, so, as on the MRA, no single binding of it is confirmed.
-    let is_stuck = !worked_through
-        && overall.is_some_and(|overall| overall.status == "False" && overall.reason != reason::IN_PROGRESS);
-    let reported =
-        reported_bindings(&status).filter(|_| overall.is_some_and(|overall| overall.reason != reason::REFUSED));
-    let reported: HashMap<_, _> = reported.map(|b| ((b.namespace.as_str(), b.name.as_str()), Outcome::of(b))).collect();
-
-    let rows = &mut found.rows;
-    for binding in bindings(&spec) {
-        let expires_at = binding.expires_at.as_ref().map(|at| at.0);
-        let overdue = expires_at.is_some_and(|at| at <= now);
-        // Where the agent chooses the names or namespaces, its word on the whole object stands in.
-        let by_the_whole = || {
-            if is_from_mra || !worked_through || trouble.is_some() {
-                Outcome::Unreported
-            } else if overdue && shows_expired(&reported, &binding, &spec, &name) {
-                Outcome::Expired
-            } else if binding.candidates(&reported, &name).iter().any(|(_, outcome)| *outcome == Outcome::RoleMissing) {
-                Outcome::RoleMissing
-            } else {
-                Outcome::Held
-            }
-        };
-        let place = (binding.namespace.as_str(), binding.name.as_deref().unwrap_or(&name));
-        let state = match reported.get(&place).copied().unwrap_or_else(by_the_whole) {
-            _ if meta.deletion_timestamp.is_some() || member == Member::Leaving => (State::Revoking, waiting),
-            _ if undecodable.is_some() => (State::Unknown, waiting),
-            Outcome::Expired if worked_through => (State::Expired, ""),
-            Outcome::Expired => (State::Revoking, waiting),
-            _ if overdue => (State::Revoking, waiting),
-            Outcome::Held | Outcome::Unreported if is_stuck => (State::Error, waiting),
-            Outcome::Held if ready && worked_through => (State::Confirmed, ""),
-            Outcome::Held | Outcome::Unreported => (State::Pending, waiting),
-            Outcome::RoleMissing => (State::Error, "the member lacks the role"),
-            Outcome::NamespaceMissing => (State::Error, "the member lacks the namespace"),
-            Outcome::Failed(why) => (State::Error, why),
-        };
-        rows.extend(binding.subjects.iter().map(|who| row(who, binding.role, &binding.namespace, expires_at, state)));
+            message: message.clone(),
+        }));
     }
+    // The bindings that an edit took out of an MRA.
     for dropped in Revoking::pending(meta, &status).into_iter().flat_map(|record| record.bindings) {
-        let (role, state) = (RoleRef::cluster_role(&dropped.role), (State::Revoking, waiting));
-        rows.extend(dropped.namespaces.iter().map(|place| row(&dropped.subject, Some(&role), place, None, state)));
+        for namespace in &dropped.namespaces {
+            let scope = if namespace.is_empty() { Scope::Cluster } else { Scope::Namespace(namespace) };
+            found.rows.push(Row {
+                kind: dropped.subject.kind.clone(),
+                subject: subject_cell(&dropped.subject, scope),
+                cluster: cluster.clone(),
+                namespace: namespace_cell(scope),
+                role: dropped.role.clone(),
+                role_kind: RoleKind::ClusterRole.as_str().to_owned(),
+                expires_at: None,
+                state: State::Revoking,
+                source: source.clone(),
+                message: evidence.why_unconfirmed(),
+            });
+        }
     }
-    let edited = meta.generation > Some(1 + i64::from(meta.deletion_timestamp.is_some()));
-    if !is_from_mra && edited && !worked_through {
+
+    // A deletion raises the generation too.
+    let unedited_generation = if meta.deletion_timestamp.is_some() { 2 } else { 1 };
+    let was_edited = meta.generation > Some(unedited_generation);
+    if owner_of(meta).is_none() && was_edited && !evidence.revocations_are_confirmed {
         let warning =
             format!("{cluster} may still hold what an earlier version of the ClusterPermission {name} granted");
         found.warnings.insert(warning);
@@ -292,41 +300,10 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, member: Me
     found
 }
 
-#[test]
-fn only_the_member_says_that_a_binding_has_expired() {
-    use State::{Confirmed, Expired, Revoking};
-    use serde_json::json;
-    let condition = |type_: &str, why: &str| {
-        json!([{"type": type_, "status": "True", "reason": why, "message": "", "observedGeneration": 1,
-            "lastTransitionTime": "2020-01-01T00:00:00Z"}])
-    };
-    let states = |expired: usize| {
-        let bindings = [Some("2020-01-01T00:00:00Z"), Some("2021-01-01T00:00:00Z"), None].map(|at| {
-            let mut binding = json!({"namespaceSelector": {"matchLabels": {"a": "b"}},
-                "roleRef": RoleRef::cluster_role("view"), "subject": {"kind": "User", "name": "ana"}});
-            if let Some(at) = at {
-                binding["expiresAt"] = json!(at);
-            }
-            binding
-        });
-        let reported = [0, 1, 2].map(|i: usize| {
-            let why = if i < expired { reason::EXPIRED } else { reason::OBJECT_COMPLETE };
-            json!({"name": format!("p-{i}"), "namespace": "dev", "condition": condition("Applied", why)})
-        });
-        let object = json!({"metadata": {"name": "p", "generation": 1}, "spec": {"roleBindings": bindings}, "status": {
-            "conditions": condition(APPLIED, reason::COMPLETE), "resourceStatus": {"roleBindings": reported}}});
-        let found =
-            of(&serde_json::from_value(object).unwrap(), &"east".parse().unwrap(), Member::Ready, Timestamp::now());
-        found.rows.iter().map(|row| row.state).collect::<Vec<_>>()
-    };
-    assert_eq!(states(0), [Revoking, Revoking, Confirmed]);
-    assert_eq!(states(1), [Expired, Revoking, Confirmed]);
-    assert_eq!(states(2), [Expired, Expired, Confirmed]);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use lanyard_api::permission::RoleRef;
     use serde_json::{Value, json};
 
     fn condition(type_: &str, holds: bool, why: &str) -> conditions::Condition {
@@ -349,6 +326,63 @@ mod tests {
         let permission = serde_json::from_value(object).unwrap();
         let [row] = of(&permission, &"east".parse().unwrap(), member, Timestamp::now()).rows.try_into().unwrap();
         row
+    }
+
+    /// Three unnamed bindings with selectors. The first two are overdue, and the third never expires.
+    fn expiring_bindings() -> Value {
+        let mut bindings = [0; 3].map(|_| held()["spec"]["roleBindings"][0].clone());
+        bindings[0]["expiresAt"] = json!("2020-01-01T00:00:00Z");
+        bindings[1]["expiresAt"] = json!("2021-01-01T00:00:00Z");
+        json!({"roleBindings": bindings})
+    }
+
+    fn reported(namespace: &str, name: &str, has_expired: bool) -> Value {
+        let why = if has_expired { reason::EXPIRED } else { reason::OBJECT_COMPLETE };
+        json!({"name": name, "namespace": namespace, "condition": [condition("Applied", !has_expired, why)]})
+    }
+
+    fn states(spec: &Value, why: &str, reported: &[Value]) -> Vec<State> {
+        let object = json!({"metadata": {"name": "p", "generation": 1}, "spec": spec, "status": {
+            "conditions": [condition(APPLIED, why == reason::COMPLETE, why)],
+            "resourceStatus": {"roleBindings": reported}}});
+        let permission = serde_json::from_value(object).unwrap();
+        let found = of(&permission, &"east".parse().unwrap(), Member::Ready, Timestamp::now());
+        found.rows.iter().map(|row| row.state).collect()
+    }
+
+    fn suffixed_names(spec: &Value) -> Vec<String> {
+        let spec: ClusterPermissionSpec = serde_json::from_value(spec.clone()).unwrap();
+        spec.bindings().map(|binding| binding.possible_names("p").remove(0)).collect()
+    }
+
+    #[test]
+    fn only_the_member_says_that_a_binding_has_expired() {
+        use State::{Confirmed, Expired, Revoking};
+        let spec = expiring_bindings();
+        let names = suffixed_names(&spec);
+        let after =
+            |expired| states(&spec, reason::COMPLETE, &[0, 1, 2].map(|i| reported("dev", &names[i], i < expired)));
+        assert_eq!(after(0), [Revoking, Revoking, Confirmed]);
+        assert_eq!(after(1), [Expired, Revoking, Confirmed]);
+        assert_eq!(after(2), [Expired, Expired, Confirmed]);
+    }
+
+    #[test]
+    fn an_expiry_under_a_shared_name_proves_only_the_earliest() {
+        let report = [reported("a", "p", true), reported("b", "p", false), reported("c", "p", false)];
+        let states = states(&expiring_bindings(), reason::COMPLETE, &report);
+        assert_eq!(states, [State::Expired, State::Revoking, State::Confirmed]);
+    }
+
+    #[test]
+    fn an_unnamed_binding_is_not_confirmed_by_one_that_took_its_name() {
+        let binding = |user: &str| json!({"namespace": "dev", "roleRef": RoleRef::cluster_role("view"), "subject": {"kind": "User", "name": user}});
+        let mut spec = json!({"roleBindings": [binding("ana"), binding("bo")]});
+        spec["roleBindings"][0]["name"] = json!("p");
+        let mut report = vec![reported("dev", "p", false)];
+        assert_eq!(states(&spec, reason::FAILED, &report), [State::Confirmed, State::Pending]);
+        report.push(reported("dev", &suffixed_names(&spec)[1], false));
+        assert_eq!(states(&spec, reason::FAILED, &report), [State::Confirmed, State::Confirmed]);
     }
 
     #[test]
