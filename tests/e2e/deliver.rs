@@ -1,6 +1,6 @@
 //! `lanyard apply`, `delete` and `orphans`.
 
-use lanyard_tests::prelude::*;
+use lanyard_tests::{Run, prelude::*};
 
 fn config_map(name: &str, value: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{key: '{value}'}}\n---\n")
@@ -10,46 +10,110 @@ fn works(member: &Member) -> String {
     format!("/apis/work.karmada.io/v1alpha1/namespaces/{}/works", member.hub_namespace())
 }
 
-#[tokio::test]
-async fn delete_undoes_apply_and_leaves_data() -> Result<()> {
-    let (hub, (east, west)) = (shared::hub().await?, shared::members().await?);
-    let (shop, label) = (unique("shop"), unique("group"));
-    for member in [&east, &west] {
-        hub.patch(&member.cluster_path(), &json!({"metadata": {"labels": {&label: "yes"}}})).await?;
-    }
-    let both = |verb: &str, input: &str| hub.lanyard(&[verb, "-f", "-", "-l", &label, "-n", &shop]).stdin(input);
-    let namespace = format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {shop}}}}}");
-    let path = |name| format!("/api/v1/namespaces/{shop}/configmaps/{name}");
-    let first = config_map("a", "1") + &namespace;
+/// A namespace and the ConfigMap `a` in it, for the clusters that have a label of this test's own.
+struct Shop<'a> {
+    hub: &'a Hub,
+    name: String,
+    label: String,
+}
 
-    let printed = both("apply", &first).await?;
+impl<'a> Shop<'a> {
+    async fn on(hub: &'a Hub, members: &[&Member]) -> Result<Self> {
+        let label = unique("group");
+        for member in members {
+            hub.patch(&member.cluster_path(), &json!({"metadata": {"labels": {&label: "yes"}}})).await?;
+        }
+        Ok(Self { hub, name: unique("shop"), label })
+    }
+
+    fn run(&self, verb: &str, input: &str) -> Run {
+        self.hub.lanyard(&[verb, "-f", "-", "-l", &self.label, "-n", &self.name]).stdin(input)
+    }
+
+    fn namespace(&self) -> String {
+        format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}", self.name)
+    }
+
+    fn file(&self) -> String {
+        config_map("a", "1") + &self.namespace()
+    }
+
+    fn path(&self, config_map: &str) -> String {
+        format!("/api/v1/namespaces/{}/configmaps/{config_map}", self.name)
+    }
+
+    /// The namespace, with the annotation that lets it go with its Work.
+    fn deletable_namespace(&self) -> String {
+        self.namespace().replace("}}", ", annotations: {lanyard.dev/delete-with-work: 'true'}}}")
+    }
+
+    /// Leaves no Work and no orphan on the shared members.
+    async fn remove(&self) -> Result<()> {
+        self.run("apply", &self.deletable_namespace()).await?;
+        self.run("delete", &(config_map("b", "") + &self.file())).args(["--ignore-not-found"]).await.map(drop)
+    }
+}
+
+#[tokio::test]
+async fn apply_reaches_each_cluster_and_a_repeat_changes_nothing() -> Result<()> {
+    let (hub, (east, west)) = (shared::hub().await?, shared::members().await?);
+    let shop = Shop::on(&hub, &[&east, &west]).await?;
+    let printed = shop.run("apply", &shop.file()).await?;
     for member in [&east, &west] {
         assert!(printed.contains(&format!("{}: 2 of 2 applied", member.name)), "{printed}");
-        assert_eq!(member.get(&path("a")).await?["data"]["key"], "1");
+        assert_eq!(member.get(&shop.path("a")).await?["data"]["key"], "1");
     }
-    assert_eq!(both("apply", &first).await?.matches(" unchanged").count(), 4);
+    assert_eq!(shop.run("apply", &shop.file()).await?.matches(" unchanged").count(), 4);
+    shop.remove().await
+}
 
-    // A second file prunes nothing, and an update is on the member when the command returns.
-    both("apply", &config_map("b", "1")).await?;
-    both("apply", &config_map("a", "2")).await?;
-    assert_eq!(west.get(&path("a")).await?["data"]["key"], "2");
+#[tokio::test]
+async fn an_update_is_on_the_member_when_apply_returns() -> Result<()> {
+    let (hub, (east, west)) = (shared::hub().await?, shared::members().await?);
+    let shop = Shop::on(&hub, &[&east, &west]).await?;
+    shop.run("apply", &shop.file()).await?;
+    shop.run("apply", &config_map("a", "2")).await?;
+    assert_eq!(west.get(&shop.path("a")).await?["data"]["key"], "2");
+    shop.remove().await
+}
 
-    // An export is the same object.
-    let exported = east.kubectl(&["get", "configmap", "b", "-n", &shop, "-o", "yaml"]).await?;
-    assert_eq!(both("apply", &exported).await?.matches(" unchanged").count(), 2, "{exported}");
+#[tokio::test]
+async fn an_export_is_the_same_object() -> Result<()> {
+    let (hub, (east, west)) = (shared::hub().await?, shared::members().await?);
+    let shop = Shop::on(&hub, &[&east, &west]).await?;
+    shop.run("apply", &shop.file()).await?;
+    shop.run("apply", &config_map("b", "1")).await?;
+    let exported = east.kubectl(&["get", "configmap", "b", "-n", &shop.name, "-o", "yaml"]).await?;
+    assert_eq!(shop.run("apply", &exported).await?.matches(" unchanged").count(), 2, "{exported}");
+    shop.remove().await
+}
 
-    both("delete", &first).args(["--dry-run"]).await?;
-    let printed = both("delete", &first).await?;
-    assert!(printed.contains(&format!("Namespace {shop} stays on the member")), "{printed}");
+#[tokio::test]
+async fn delete_undoes_one_file_and_leaves_data() -> Result<()> {
+    let (hub, (east, west)) = (shared::hub().await?, shared::members().await?);
+    let shop = Shop::on(&hub, &[&east, &west]).await?;
+    shop.run("apply", &shop.file()).await?;
+    shop.run("apply", &config_map("b", "1")).await?;
+    shop.run("delete", &shop.file()).args(["--dry-run"]).await?;
+    let printed = shop.run("delete", &shop.file()).await?;
+    assert!(printed.contains(&format!("Namespace {} stays on the member", shop.name)), "{printed}");
     for member in [&east, &west] {
-        assert_eq!(member.get_opt(&path("a")).await?, None);
-        member.get(&path("b")).await?;
+        assert_eq!(member.get_opt(&shop.path("a")).await?, None);
+        member.get(&shop.path("b")).await?;
     }
-    assert!(both("delete", &first).fails().await?.contains("--ignore-not-found"));
-    both("delete", &first).args(["--ignore-not-found"]).await?;
+    assert!(shop.run("delete", &shop.file()).fails().await?.contains("--ignore-not-found"));
+    shop.run("delete", &shop.file()).args(["--ignore-not-found"]).await?;
+    shop.remove().await
+}
 
+#[tokio::test]
+async fn an_orphan_is_listed_until_it_is_applied_again() -> Result<()> {
+    let (hub, east) = (shared::hub().await?, shared::member().await?);
+    let shop = Shop::on(&hub, &[&east]).await?;
+    shop.run("apply", &shop.file()).await?;
+    shop.run("delete", &shop.file()).await?;
     let orphans = |listed: bool| {
-        let (hub, east, shop) = (&hub, &east, &shop);
+        let (hub, east, shop) = (&hub, &east, &shop.name);
         eventually("the list of orphans follows", move || async move {
             let table = hub.lanyard(&["orphans", "--cluster", &east.name]).await?;
             ensure!(table.lines().any(|row| row.contains(shop) && row.contains("HoldsData")) == listed, "{table}");
@@ -57,11 +121,10 @@ async fn delete_undoes_apply_and_leaves_data() -> Result<()> {
         })
     };
     orphans(true).await?;
-    let opted_in = namespace.replace("}}", ", annotations: {lanyard.dev/delete-with-work: 'true'}}}");
-    both("apply", &opted_in).await?;
+    shop.run("apply", &shop.deletable_namespace()).await?;
     orphans(false).await?;
-    both("delete", &(config_map("b", "") + &namespace)).await?;
-    east.wait_gone(&format!("/api/v1/namespaces/{shop}")).await
+    shop.run("delete", &shop.namespace()).await?;
+    east.wait_gone(&format!("/api/v1/namespaces/{}", shop.name)).await
 }
 
 #[tokio::test]
@@ -91,19 +154,26 @@ async fn a_custom_kind_is_one_object_whatever_namespace_is_given() -> Result<()>
     run("delete", "four", &crd).await.map(drop)
 }
 
+/// A folder with one ConfigMap, saved as an editor on Windows would.
+fn folder_with(name: &str) -> Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    let text = format!("\u{feff}{}", config_map(name, "1").replace('\n', "\r\n"));
+    std::fs::write(folder.path().join("a.yaml"), text)?;
+    std::fs::write(folder.path().join("README.md"), "# Not: [a manifest")?;
+    Ok(folder)
+}
+
 #[tokio::test]
-async fn failures_are_named_and_bad_input_sends_nothing() -> Result<()> {
+async fn bad_input_sends_nothing() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let name = unique("settings");
     let apply = |args: &[&str]| hub.lanyard(&["apply", "--cluster", &member.name]).args(args);
     let sent = async || anyhow::Ok(hub.get(&works(&member)).await?.to_string().contains(&name));
-
-    let folder = tempfile::tempdir()?;
-    let (good, bad) = (folder.path().join("a.yaml"), folder.path().join("b.yml"));
-    std::fs::write(&good, format!("\u{feff}{}", config_map(&name, "1").replace('\n', "\r\n")))?;
-    std::fs::write(&bad, "kind: Secret\ndata:\n  a: b\n c: d\n")?;
-    std::fs::write(folder.path().join("README.md"), "# Not: [a manifest")?;
+    let folder = folder_with(&name)?;
     let whole = ["-f", folder.path().to_str().context("path")?];
+
+    let bad = folder.path().join("b.yml");
+    std::fs::write(&bad, "kind: Secret\ndata:\n  a: b\n c: d\n")?;
     let error = apply(&whole).fails().await?;
     assert!(error.contains("b.yml:4: "), "{error}");
     std::fs::remove_file(bad)?;
@@ -112,8 +182,17 @@ async fn failures_are_named_and_bad_input_sends_nothing() -> Result<()> {
     assert!(hub.lanyard(&["apply"]).args(whole).fails().await?.contains("--cluster"));
     assert!(apply(&whole).args(["--dry-run"]).await?.contains("sent (dry run)"));
     assert!(!sent().await?);
+    Ok(())
+}
 
-    // Someone else's object is reported, and left alone by both commands.
+#[tokio::test]
+async fn someone_elses_object_is_reported_and_left_alone() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let name = unique("settings");
+    let apply = |args: &[&str]| hub.lanyard(&["apply", "--cluster", &member.name]).args(args);
+    let folder = folder_with(&name)?;
+    let whole = ["-f", folder.path().to_str().context("path")?];
+
     let path = member.apply(&config_map(&name, "theirs")).await?;
     apply(&whole).args(["--wait=false"]).await?;
     eventually("the conflict is reported", || async {
@@ -128,8 +207,19 @@ async fn failures_are_named_and_bad_input_sends_nothing() -> Result<()> {
     hub.lanyard(&["delete", "--cluster", &member.name]).args(whole).await?;
     assert_eq!(member.get(&path).await?["data"]["key"], "theirs");
     member.delete(&path).await?;
+    Ok(())
+}
 
-    // The last generation's Applied does not vouch for the next.
+#[tokio::test]
+async fn the_last_generations_applied_does_not_vouch_for_the_next() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let name = unique("settings");
+    let apply = |args: &[&str]| hub.lanyard(&["apply", "--cluster", &member.name]).args(args);
+    let sent = async || anyhow::Ok(hub.get(&works(&member)).await?.to_string().contains(&name));
+    let folder = folder_with(&name)?;
+    let whole = ["-f", folder.path().to_str().context("path")?];
+
+    let path = format!("/api/v1/namespaces/default/configmaps/{name}");
     apply(&whole).await?;
     member.agent.kill();
     let error = apply(&["-f", "-", "--timeout=1s"]).stdin(config_map(&name, "2")).fails().await?;

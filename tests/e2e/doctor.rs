@@ -1,5 +1,7 @@
 //! `lanyard status` and `lanyard doctor`, with each link broken in turn.
 
+mod grants;
+
 use std::collections::BTreeSet;
 
 use lanyard_tests::prelude::*;
@@ -24,17 +26,46 @@ async fn diagnosis(cluster: &Session, failing: &[&str]) -> Result<String> {
     .await
 }
 
-#[tokio::test]
-async fn each_broken_link_is_named() -> Result<()> {
+/// A hub with its gateway, and the member east with one grant and one Work, all in order.
+async fn healthy_fleet() -> Result<(Hub, Member, Viewer)> {
     let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
-    assert!(hub_plane.lanyard(&["doctor"]).fails().await?.contains("Lanyard is not installed here"));
-    assert!(hub_plane.lanyard(&["status"]).fails().await?.contains("not a hub"));
     let hub = Hub::on(&hub_plane, &["gateway.enabled=true"]).await?;
     let member = Join::new(&hub, "east").label("env=prod").run(&member_plane).await?;
     let (viewer, _) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
-
-    // All is well.
     hub.wait_condition(&member.cluster_path(), "TunnelOpen", "True").await?;
+    Ok((hub, member, viewer))
+}
+
+/// Adds a Work that cannot be applied, and edits the grant so that it cannot be either.
+async fn break_work_and_grant(hub: &Hub, viewer: &Viewer) -> Result<Workload> {
+    let broken = Workload::assign(hub, "east", "nowhere").await?;
+    let assignment = json!([{
+        "name": "narrow", "clusterRole": "view", "targetNamespaces": ["nowhere"],
+        "clusterSelection": {"type": "clusterNames", "clusterNames": ["east"]},
+    }]);
+    hub.patch(&viewer.assignment, &json!({"spec": {"roleAssignments": assignment}})).await?;
+    Ok(broken)
+}
+
+async fn stop_gateway(hub: &Hub) -> Result<()> {
+    hub.gateway().await?.kill();
+    // The API server would take up to 30 s to probe the gateway again by itself.
+    let unused = lanyard_tests::process::Port::reserve()?;
+    hub.route_gateway(unused.number()).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cluster_without_lanyard_is_told_so() -> Result<()> {
+    let plane = shared::bare().await?;
+    assert!(plane.lanyard(&["doctor"]).fails().await?.contains("Lanyard is not installed here"));
+    assert!(plane.lanyard(&["status"]).fails().await?.contains("not a hub"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_healthy_fleet_passes() -> Result<()> {
+    let (hub, member, _) = healthy_fleet().await?;
     tokio::try_join!(diagnosis(&hub, &[]), diagnosis(&member, &[]))?;
     let table = hub.lanyard(&["status", "-l", "env=prod"]).await?;
     let words: Vec<_> = table.split_whitespace().collect();
@@ -45,31 +76,37 @@ async fn each_broken_link_is_named() -> Result<()> {
         "{table}"
     );
     assert!(hub.lanyard(&["status", "west"]).fails().await?.contains("there is no cluster west"));
+    Ok(())
+}
 
-    // The manual has every metric that the daemons show.
+#[tokio::test]
+async fn the_manual_has_every_metric() -> Result<()> {
+    let (hub, member, _) = healthy_fleet().await?;
     let manual = std::fs::read_to_string(repo("docs/operations.md"))?;
     let shown =
         [hub.shim.metrics().await?, hub.gateway().await?.metrics().await?, member.agent.metrics().await?].concat();
     let names = shown.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let (known, unknown): (Vec<_>, Vec<_>) = names.partition(|name| manual.contains(&format!("| `{name}")));
     assert!(!known.is_empty() && unknown.is_empty(), "{unknown:?}");
+    Ok(())
+}
 
-    // A Work that cannot be applied, a grant that cannot, and no gateway.
-    let broken = Workload::assign(&hub, "east", "nowhere").await?;
-    let assignment = json!([{
-        "name": "narrow", "clusterRole": "view", "targetNamespaces": ["nowhere"],
-        "clusterSelection": {"type": "clusterNames", "clusterNames": ["east"]},
-    }]);
-    hub.patch(&viewer.assignment, &json!({"spec": {"roleAssignments": assignment}})).await?;
-    hub.gateway().await?.kill();
-    // The API server would take up to 30 s to probe the gateway again by itself.
-    let unused = lanyard_tests::process::Port::reserve()?;
-    hub.route_gateway(unused.number()).await?;
+#[tokio::test]
+async fn a_failed_work_a_failed_grant_and_a_stopped_gateway_are_named() -> Result<()> {
+    let (hub, _member, viewer) = healthy_fleet().await?;
+    let broken = break_work_and_grant(&hub, &viewer).await?;
+    stop_gateway(&hub).await?;
     let report =
         diagnosis(&hub, &["gateway", "cluster east tunnel", "cluster east grants", "cluster east works"]).await?;
     assert!(report.contains(&broken.name), "{report}");
+    Ok(())
+}
 
-    // The member cannot reach the hub, so a new grant is pending.
+#[tokio::test]
+async fn a_grant_to_a_member_that_cannot_reach_the_hub_is_pending() -> Result<()> {
+    let (hub, member, viewer) = healthy_fleet().await?;
+    break_work_and_grant(&hub, &viewer).await?;
+    diagnosis(&hub, &["cluster east grants", "cluster east works"]).await?;
     member.relay.refuse();
     member.agent.start()?;
     Viewer::assign(&hub, "east").await?;
@@ -77,10 +114,13 @@ async fn each_broken_link_is_named() -> Result<()> {
     let fleet: Value = hub.lanyard(&["status", "east", "-o", "json"]).await?.parse()?;
     let counts = |tally: &Value| json!([tally["confirmed"], tally["pending"], tally["failed"]]);
     assert_eq!([counts(&fleet[0]["grants"]), counts(&fleet[0]["works"])], [json!([0, 1, 1]), json!([1, 0, 1])]);
+    Ok(())
+}
 
-    // The credential is revoked.
+#[tokio::test]
+async fn a_revoked_member_is_told_to_rejoin() -> Result<()> {
+    let (hub, member, _) = healthy_fleet().await?;
     hub.lanyard(&["revoke", "east"]).await?;
-    member.relay.pass();
     member.agent.start()?;
     assert!(hub.lanyard(&["status"]).await?.contains("revoked"));
     eventually("the member's doctor asks for a rejoin", || async {
@@ -89,8 +129,19 @@ async fn each_broken_link_is_named() -> Result<()> {
         Ok(())
     })
     .await?;
+    Ok(())
+}
 
-    // Every part of both charts is gone or stopped.
+#[tokio::test]
+async fn each_missing_part_of_both_charts_is_named() -> Result<()> {
+    let (hub, member, viewer) = healthy_fleet().await?;
+    break_work_and_grant(&hub, &viewer).await?;
+    diagnosis(&hub, &["cluster east grants", "cluster east works"]).await?;
+    stop_gateway(&hub).await?;
+    hub.lanyard(&["revoke", "east"]).await?;
+    member.agent.start()?;
+    diagnosis(&member, &["hub connection"]).await?;
+
     [&hub.shim, &member.agent].into_iter().for_each(Daemon::kill);
     for path in [
         format!("{RBAC}/clusterrolebindings/lanyard-hub-shim"),
@@ -114,155 +165,4 @@ async fn each_broken_link_is_named() -> Result<()> {
         [own.as_slice(), &["gateway", "cluster east identity", "cluster east grants", "cluster east works"]].concat();
     let on_member = ["agent", "agent rights", "grant owner", "join settings", "hub connection"];
     tokio::try_join!(diagnosis(&hub, &on_hub), diagnosis(&member, &on_member)).map(drop)
-}
-
-/// Waits until `status` gives this cause for an MRA.
-async fn wait_shown(hub: &Session, cause: &str) -> Result<()> {
-    eventually(&format!("status shows {cause:?}"), || async {
-        let table = hub.lanyard(&["status"]).await?;
-        ensure!(table.contains("MRA IN ERROR") && table.contains(cause), "{table}");
-        Ok(())
-    })
-    .await?;
-    let as_json = hub.lanyard(&["status", "-o", "json"]).output().await?;
-    assert!(as_json.stderr.contains(cause), "{as_json:?}");
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_missing_role_fails_status_and_doctor() -> Result<()> {
-    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
-    let hub = Hub::on(&hub_plane, &[]).await?;
-    let member = Join::new(&hub, "east").value("gateway.enabled=false").run(&member_plane).await?;
-    let grant = ["grant", "--user=ana", "--role=auditor", "--cluster=east", "-A", "--name=audit"];
-    assert!(hub.lanyard(&grant).fails().await?.contains("missing ClusterRole auditor"));
-
-    let table = hub.lanyard(&["status"]).await?;
-    assert!(table.contains("0/1, 1 failed"), "{table}");
-    wait_shown(&hub, "missing ClusterRole auditor").await?;
-    let fleet: Value = hub.lanyard(&["status", "east", "-o", "json"]).await?.parse()?;
-    assert_eq!(fleet[0]["failedAssignments"][0]["name"], "open-cluster-management-global-set/audit");
-    assert!(diagnosis(&hub, &["cluster east grants"]).await?.contains("auditor"));
-
-    member.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": "auditor"}})).await?;
-    diagnosis(&hub, &[]).await?;
-    let table = hub.lanyard(&["status"]).await?;
-    assert!(table.contains("1/1") && !table.contains("ERROR"), "{table}");
-    Ok(())
-}
-
-#[tokio::test]
-async fn errors_that_no_member_reports_fail_status_and_doctor() -> Result<()> {
-    let plane = shared::bare().await?;
-    let hub = Hub::on(&plane, &[]).await?;
-    let viewer = Viewer::assign(&hub, "nowhere").await?;
-    let check = format!("assignment open-cluster-management-global-set/{}", viewer.user);
-    hub.wait_for(&viewer.assignment, |mra| mra["status"]["roleAssignments"][0]["status"] == "Error").await?;
-    let table = hub.lanyard(&["status"]).await?;
-    assert!(table.contains("MissingClusters"), "{table}");
-    wait_shown(&hub, "missing cluster nowhere").await?;
-    assert!(diagnosis(&hub, &[&check]).await?.contains("missing cluster nowhere"));
-
-    hub.delete(&format!("{ADMISSION}/validatingadmissionpolicybindings/lanyard-multiclusterroleassignments-typos"))
-        .await?;
-    let typo = json!({"spec": {"subjekt": "ana"}});
-    eventually("the policy is out of force", || hub.patch(&viewer.assignment, &typo)).await?;
-    wait_shown(&hub, "subjekt").await?;
-    assert!(diagnosis(&hub, &["admission bindings", &check]).await?.contains("subjekt"));
-    Ok(())
-}
-
-#[tokio::test]
-async fn status_says_so_when_it_may_not_list_assignments() -> Result<()> {
-    let (hub, member) = (shared::hub().await?, shared::member().await?);
-    let name = unique("observer");
-    hub.apply(&format!(
-        "apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {{name: {name}}}
-rules: [{{apiGroups: ['*'], resources: [clusters, enrollments, leases, clusterpermissions, works], verbs: [list]}}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {{name: {name}}}
-roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {name}}}
-subjects: [{{apiGroup: rbac.authorization.k8s.io, kind: User, name: {name}}}]"
-    ))
-    .await?;
-    hub.wait_can_i(&name, "list", "works.work.karmada.io", "", true).await?;
-
-    let output = hub.user(&name, &[]).await?.lanyard(&["status", &member.name, "-o", "json"]).output().await?;
-    assert!(output.success() && output.stderr.contains("cannot list MRAs"), "{output:?}");
-    assert_eq!(output.stdout.parse::<Value>()?[0].get("failedAssignments"), Some(&Value::Null));
-    Ok(())
-}
-
-#[tokio::test]
-async fn nothing_is_confirmed_while_a_revocation_fails() -> Result<()> {
-    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
-    let hub = Hub::on(&hub_plane, &[]).await?;
-    let member = Join::new(&hub, "east").value("gateway.enabled=false").run(&member_plane).await?;
-    let viewer = Viewer::grant(&hub, &member).await?;
-    member
-        .apply(
-            "apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: keep-bindings}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: [clusterrolebindings], operations: [DELETE]}
-  validations: [{expression: 'false', message: bindings stay}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: keep-bindings}
-spec: {policyName: keep-bindings, validationActions: [Deny]}",
-        )
-        .await?;
-    eventually("the policy is in force", || async {
-        let trial = format!("{RBAC}/clusterrolebindings/system:basic-user?dryRun=All");
-        let (_, answer) = member.call("DELETE", &trial, None).await?;
-        ensure!(answer.to_string().contains("bindings stay"), "{answer}");
-        Ok(())
-    })
-    .await?;
-
-    let narrower = json!([{
-        "name": "narrow", "clusterRole": "edit", "targetNamespaces": ["default"],
-        "clusterSelection": {"type": "clusterNames", "clusterNames": ["east"]},
-    }]);
-    hub.patch(&viewer.assignment, &json!({"spec": {"roleAssignments": narrower}})).await?;
-    hub.wait_for(&viewer.assignment, |mra| mra["status"]["roleAssignments"][0]["status"] == "Error").await?;
-    let rows: Value = hub.lanyard(&["access", "-o", "json"]).await?.parse()?;
-    let states = [0, 1].map(|i| json!([rows[i]["role"], rows[i]["state"]]));
-    assert_eq!(states, [json!(["view", "Revoking"]), json!(["edit", "Error"])], "{rows}");
-    wait_shown(&hub, "bindings stay").await?;
-    assert!(diagnosis(&hub, &["cluster east grants"]).await?.contains("bindings stay"));
-    Ok(())
-}
-
-#[tokio::test]
-async fn access_agrees_with_grant_under_a_full_secret_quota() -> Result<()> {
-    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
-    let member = Join::new(&hub, &unique("full")).run(&plane).await?;
-    let (namespace, full) = (format!("/api/v1/namespaces/{NAMESPACE}"), json!({"secrets": "0"}));
-    let quota = json!({"metadata": {"name": "full"}, "spec": {"hard": full}});
-    member.create(&format!("{namespace}/resourcequotas"), &quota).await?;
-    let usage = json!({"status": {"hard": full, "used": full}});
-    member.patch(&format!("{namespace}/resourcequotas/full/status"), &usage).await?;
-    eventually("the quota is in force", || async {
-        let trial = json!({"metadata": {"name": "trial"}});
-        let (_, answer) = member.call("POST", &format!("{namespace}/secrets?dryRun=All"), Some(&trial)).await?;
-        ensure!(answer.to_string().contains("exceeded quota"), "{answer}");
-        Ok(())
-    })
-    .await?;
-
-    let user = unique("ana");
-    let grant = ["grant", "--user", &user, "--name", &user, "--role=view", "--cluster", &member.name, "-A"];
-    let granted = hub.lanyard(&grant).output().await?;
-    let rows: Value = hub.lanyard(&["access", "--user", &user, "-o", "json"]).await?.parse()?;
-    assert_eq!(rows[0]["state"], if granted.success() { "Confirmed" } else { "Error" }, "{granted:?} {rows}");
-    Ok(())
 }

@@ -1,28 +1,43 @@
 //! The other tests are only as good as the harness's faults and probes.
 
+use std::path::PathBuf;
+
 use lanyard_tests::prelude::*;
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-#[tokio::test]
-async fn users_faults_and_wipes_are_real() -> Result<()> {
-    let plane = shared::bare().await?;
+async fn let_alice_view(plane: &ControlPlane) -> Result<()> {
+    plane.kubectl(&["create", "clusterrolebinding", "alice", "--clusterrole=view", "--user=alice"]).await?;
+    plane.wait_can_i("alice", "list", "deployments.apps", "default", true).await?;
+    Ok(())
+}
 
-    // A certificate carries any number of groups, and the audit log names its holder.
+/// Alice's session through a relay, and the path of its kubeconfig.
+async fn relayed_viewer(plane: &ControlPlane, relay: &Relay) -> Result<(Session, PathBuf)> {
+    let alice = plane.user("alice", &[]).await?;
+    let_alice_view(plane).await?;
+    let file = plane.folder().join("relayed.conf");
+    std::fs::write(&file, std::fs::read_to_string(alice.kubeconfig())?.replace(plane.url(), &relay.url()))?;
+    Ok((Session::open(&file).await?, file))
+}
+
+#[tokio::test]
+async fn a_certificate_carries_groups_and_the_audit_log_names_its_holder() -> Result<()> {
+    let plane = shared::bare().await?;
     let mark = plane.audit_mark();
     let alice = plane.user("alice", &["a", "b", "c"]).await?;
     let me = alice.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &json!({})).await?;
     assert_eq!(me["status"]["userInfo"]["groups"], json!(["a", "b", "c", "system:authenticated"]));
     assert!(alice.kubectl(&["get", "pods"]).fails().await?.contains("Forbidden"));
     assert_eq!(plane.writes(mark, "alice")?.len(), 1);
-    plane.kubectl(&["create", "clusterrolebinding", "alice", "--clusterrole=view", "--user=alice"]).await?;
-    plane.wait_can_i("alice", "list", "deployments.apps", "default", true).await?;
+    Ok(())
+}
 
-    // Each fault reaches a client.
+#[tokio::test]
+async fn each_fault_of_a_relay_reaches_a_client() -> Result<()> {
+    let plane = shared::bare().await?;
     let relay = Relay::to(&plane).await?;
-    let file = plane.folder().join("relayed.conf");
-    std::fs::write(&file, std::fs::read_to_string(alice.kubeconfig())?.replace(plane.url(), &relay.url()))?;
-    let relayed = Session::open(&file).await?;
+    let (relayed, _) = relayed_viewer(&plane, &relay).await?;
     relayed.list(CONFIG_MAPS).await?;
     relay.freeze();
     assert!(tokio::time::timeout(Duration::from_millis(500), relayed.list(CONFIG_MAPS)).await.is_err());
@@ -36,13 +51,25 @@ async fn users_faults_and_wipes_are_real() -> Result<()> {
     assert_eq!(relayed.call("GET", "/api/v1/namespaces/default/secrets/a", None).await?.0, 403);
     relay.pass();
     eventually("the relay passes again", || relayed.list(CONFIG_MAPS)).await?;
+    Ok(())
+}
 
+#[tokio::test]
+async fn a_proxy_sees_where_a_client_goes() -> Result<()> {
+    let plane = shared::bare().await?;
+    let relay = Relay::to(&plane).await?;
+    let (relayed, file) = relayed_viewer(&plane, &relay).await?;
     let proxy = Proxy::start().await?;
     plane.kubectl(&["config", "set-cluster", "member", "--proxy-url", &proxy.url()]).env("KUBECONFIG", &file).await?;
     relayed.kubectl(&["get", "--raw", CONFIG_MAPS]).await?;
     assert!(proxy.targets().contains(&relay.address()));
+    Ok(())
+}
 
-    // A wiped plane is another cluster.
+#[tokio::test]
+async fn a_wiped_plane_is_another_cluster() -> Result<()> {
+    let plane = shared::bare().await?;
+    let_alice_view(&plane).await?;
     let held = plane.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [a.b/c]}}").await?;
     let before = plane.get("/api/v1/namespaces/kube-system").await?;
     plane.wipe().await?;
