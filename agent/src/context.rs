@@ -10,7 +10,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// The agent's name in Events and as a field manager.
 pub const COMPONENT: &str = "lanyard-agent";
 
-/// Made anew for each term as leader.
+/// Made anew for each term as leader, and when the cluster leaves the fleet or joins it again.
 pub struct Context {
     pub options: Options,
     pub member: Link,

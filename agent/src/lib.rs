@@ -39,14 +39,20 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
         return leader::lead(&daemon, COMPONENT, async || karmada::run(context()).await).await;
     }
     let term = async || {
-        let context = context();
-        let mut parts = JoinSet::new();
-        parts.spawn(identity::run(context.clone()));
-        parts.spawn(status::run(context.clone()));
-        parts.spawn(permission::run(context.clone()));
-        parts.spawn(work::run(context.clone(), work::LanyardHub));
-        parts.spawn(relay::run(context));
-        leader::until_one_fails(parts).await
+        loop {
+            let context = context();
+            // Before any part starts, so that a departed member never repairs a grant.
+            context.membership.send_replace(identity::stored_membership(&context).await);
+            let mut parts = JoinSet::new();
+            parts.spawn(status::run(context.clone()));
+            parts.spawn(permission::run(context.clone()));
+            parts.spawn(work::run(context.clone(), work::LanyardHub));
+            parts.spawn(relay::run(context.clone()));
+            tokio::select! {
+                result = leader::until_one_fails(parts) => return result,
+                () = identity::run(context) => {}
+            }
+        }
     };
     tokio::select! {
         result = leader::lead(&daemon, COMPONENT, term) => result,

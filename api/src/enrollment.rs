@@ -4,10 +4,11 @@ use crate::{
     ClusterName,
     identity::{AgentId, Subject},
 };
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 
 /// On the hub objects that the shim keeps for an Enrollment; the value is the cluster's name.
@@ -27,6 +28,10 @@ pub const CLUSTER_LABEL: &str = "lanyard.dev/enrollment";
 pub struct EnrollmentSpec {
     /// A hash of the key that the agent joined with. It is part of the agent's user name, and changes at each rejoin.
     pub id: AgentId,
+    /// The last IDs that the same member had before its rejoins, oldest first. They have no rights. If the member still
+    /// holds one when the cluster leaves, it finds a Tombstone under that ID too.
+    #[serde(rename = "earlierIDs", default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_ids: Vec<AgentId>,
     /// The UID of the member's kube-system namespace, as the agent stated it.
     #[serde(rename = "memberID")]
     pub member_id: String,
@@ -39,8 +44,14 @@ pub struct EnrollmentSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_namespace: Option<String>,
     /// When this identity was revoked. From then on it has no rights, and only a rejoin brings the cluster back.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_time", skip_serializing_if = "Option::is_none")]
     pub revoked_at: Option<Time>,
+}
+
+/// The schema lets through times that do not decode, such as the last day of 9999. Such a revocation still counts.
+fn any_time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Time>, D::Error> {
+    let text = Option::<String>::deserialize(input)?;
+    Ok(text.map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))))
 }
 
 impl Enrollment {

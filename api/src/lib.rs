@@ -14,6 +14,7 @@ pub mod permission;
 pub mod raw;
 pub mod selector;
 pub mod token;
+pub mod tombstone;
 pub mod typo_guard;
 pub mod work;
 

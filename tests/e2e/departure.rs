@@ -1,19 +1,23 @@
 //! Leaving the fleet.
 
+mod late_times;
+mod tombstones;
+
 use lanyard_tests::prelude::*;
 
 use crate::fleet::{Viewer, Workload};
 
 const SECRETS: &str = "/api/v1/namespaces/lanyard-system/secrets";
+const TOMBSTONES: &str = "/apis/lanyard.dev/v1alpha1/tombstones";
 
 #[tokio::test]
-async fn deleting_a_cluster_waits_for_revocation_and_leaves_nothing() -> Result<()> {
+async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -> Result<()> {
     let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
     let member = Join::new(&hub, &unique("leaver")).run(&plane).await?;
     let name = &member.name;
     let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
     let object = member.get(&workload.path).await?;
-    assert!(traces(&hub, name).await?.len() > 5);
+    assert!(traces(&hub, name, &[]).await?.len() > 5);
 
     // A dry run, the wrong member and the wrong name change nothing.
     let plan = hub.lanyard(&["unregister", name, "--dry-run"]).await?;
@@ -38,7 +42,7 @@ async fn deleting_a_cluster_waits_for_revocation_and_leaves_nothing() -> Result<
     hub.wait_gone(&member.cluster_path()).await?;
     assert!(!viewer.may_view(&member).await?);
     assert_eq!(member.get(&workload.path).await?["metadata"]["uid"], object["metadata"]["uid"]);
-    wait_no_traces(&hub, name).await?;
+    wait_no_traces(&hub, name, &["tombstones"]).await?;
     hub.delete(&viewer.assignment).await?;
 
     // The agent can still be removed afterwards, once it knows that it is out.
@@ -46,6 +50,7 @@ async fn deleting_a_cluster_waits_for_revocation_and_leaves_nothing() -> Result<
     let remove = || hub.lanyard(&["unregister", name, "--cluster-kubeconfig", member.kubeconfig()]).into_future();
     eventually("the agent is removed", remove).await?;
     assert_eq!(member.list(SECRETS).await?, [] as [Value; 0]);
+    wait_no_traces(&hub, name, &[]).await?;
     member.get(&workload.path).await.map(drop)
 }
 
@@ -74,13 +79,14 @@ async fn a_deleted_namespace_comes_back_and_a_purge_clears_the_member() -> Resul
     member.get(&orphan.path).await.context("a Work that went with its namespace leaves its objects")?;
     assert_eq!(member.list(SECRETS).await?, [] as [Value; 0]);
     assert_eq!(member.list("/apis/apps/v1/deployments").await?, [] as [Value; 0]);
-    wait_no_traces(&hub, &member.name).await?;
+    wait_no_traces(&hub, &member.name, &[]).await?;
     hub.delete(&viewer.assignment).await
 }
 
 #[tokio::test]
 async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -> Result<()> {
-    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (hub, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub, &[]).await?;
     let member = Join::new(&hub, &unique("dead")).run(&plane).await?;
     let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
     member.agent.kill();
@@ -103,7 +109,7 @@ async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -
         matches!(remains[..], [grant, object] if grant.contains(&viewer.user) && object.contains(&workload.name)),
         "{said}"
     );
-    wait_no_traces(&hub, &member.name).await?;
+    wait_no_traces(&hub, &member.name, &["tombstones"]).await?;
     hub.delete(&viewer.assignment).await?;
 
     // An agent that cannot reach its hub may belong to another than this one.
@@ -120,19 +126,19 @@ async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -
     member.get(&workload.path).await.map(drop)
 }
 
-async fn wait_no_traces(hub: &Hub, name: &str) -> Result<()> {
+async fn wait_no_traces(hub: &Hub, name: &str, kept: &[&str]) -> Result<()> {
     eventually(&format!("nothing of {name} is left"), || async {
-        let left = traces(hub, name).await?;
+        let left = traces(hub, name, kept).await?;
         ensure!(left.is_empty(), "{left:?}");
         Ok(())
     })
     .await
 }
 
-/// The objects of every kind on the hub that mention the cluster, except for Events, which expire by themselves, and
-/// the users' own assignments.
-async fn traces(hub: &Hub, name: &str) -> Result<Vec<String>> {
-    let exempt = ["events", "multiclusterroleassignments", "componentstatuses"];
+/// The objects of every kind on the hub that mention the cluster, except for Events, which expire by themselves, the
+/// users' own assignments, and the kinds in `kept`.
+async fn traces(hub: &Hub, name: &str, kept: &[&str]) -> Result<Vec<String>> {
+    let exempt = [&["events", "multiclusterroleassignments", "componentstatuses"], kept].concat();
     let mut versions = vec!["/api/v1".to_owned()];
     for group in hub.get("/apis").await?["groups"].as_array().context("no groups")? {
         versions.extend(group["preferredVersion"]["groupVersion"].as_str().map(|version| format!("/apis/{version}")));

@@ -272,7 +272,7 @@ async fn revoke_cuts_the_agent_off_whatever_does_not_decode() -> Result<()> {
     hub.wait_can_i(&agent, "list", "works.work.karmada.io", &namespace, false).await?;
     assert_eq!(hub.get_opt(&format!("{TOKENS}/{rejoin}")).await?, None);
     hub.get(&format!("{TOKENS}/{unrelated}")).await?;
-    assert_eq!(before.stdout.parse::<Value>()?[0]["identity"], "Unknown");
+    assert_eq!(before.stdout.parse::<Value>()?[0]["identity"], "Revoked");
     assert_eq!(json_of(&hub, &["status"]).await?[0]["identity"], "Revoked");
     hub.token(&["--cluster-name=east", "--rejoin"]).await.map(drop)
 }

@@ -75,6 +75,16 @@ impl Credential {
         self.endpoint.config(self.auth_info())
     }
 
+    /// The credential as it may be used at an address and CA that a person gave. Whoever is sent a token can use it,
+    /// so it goes only to a server that proves itself with a CA that the issuing hub is known by. A certificate's key is
+    /// never sent.
+    pub fn moved_to(&self, mut endpoint: Endpoint) -> Result<Self, Failure> {
+        if let Proof::Token(_) = self.proof {
+            endpoint.ca = endpoint.ca.pinned(&self.endpoint.ca.pins()).ok_or_else(Failure::other_hub)?;
+        }
+        Ok(Self { endpoint, ..self.clone() })
+    }
+
     fn auth_info(&self) -> AuthInfo {
         match &self.proof {
             Proof::Certificate { chain, key } => AuthInfo {
@@ -114,6 +124,26 @@ impl Credential {
         };
         let endpoint = Endpoint { server: server.parse().ok()?, ca: ca.parse().ok()? };
         Some(Self { endpoint, subject: Subject::parse(&user.name)?, proof })
+    }
+}
+
+#[test]
+fn a_token_moves_only_under_the_cas_of_its_own_hub() {
+    let [a, b, c] = [(); 3].map(|()| rcgen::generate_simple_self_signed(["hub".to_owned()]).unwrap().cert.pem());
+    let at =
+        |server: &str, cas: &[&str]| Endpoint { server: server.parse().unwrap(), ca: cas.concat().parse().unwrap() };
+    let subject = Subject { cluster: "east".parse().unwrap(), id: lanyard_api::identity::AgentId::of_key(b"") };
+    let (token, certificate) = (Proof::Token("t".into()), Proof::Certificate { chain: String::new(), key: "k".into() });
+    for (proof, given, expected) in [
+        (&token, at("new", &[&a]), Some(at("new", &[&a]))),
+        (&token, at("new", &[&b]), Some(at("new", &[&b]))),
+        (&token, at("new", &[&a, &c]), Some(at("new", &[&a]))),
+        (&token, at("new", &[&c]), None),
+        (&token, at("old", &[&c]), None),
+        (&certificate, at("new", &[&c]), Some(at("new", &[&c]))),
+    ] {
+        let credential = Credential { endpoint: at("old", &[&a, &b]), subject: subject.clone(), proof: proof.clone() };
+        assert_eq!(credential.moved_to(given.clone()).ok().map(|moved| moved.endpoint), expected, "{given:?}");
     }
 }
 

@@ -11,7 +11,7 @@ use lanyard_api::{
     },
     token::Token,
 };
-use lanyard_daemon::link::whole;
+use lanyard_daemon::{link::whole, read::Guarded};
 use std::time::Duration;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -48,6 +48,11 @@ pub(super) async fn locate(
     Ok(endpoint)
 }
 
+/// Checks that a join token is from the hub that the agent trusts already, as [`check_hub`] does for a first join.
+pub(super) async fn check_token(hub: &Endpoint, token: &Token) -> Result<(), Failure> {
+    check_hub(&hub.server, &Trust::Pins(hub.ca.pins()), Some(token)).await.map(drop)
+}
+
 async fn fetch(config: Config) -> Result<(u16, bytes::Bytes), Failure> {
     let link = hub::connect(config)?;
     let exchange = async {
@@ -62,7 +67,10 @@ async fn fetch(config: Config) -> Result<(u16, bytes::Bytes), Failure> {
 
 fn cluster_info((code, body): (u16, bytes::Bytes)) -> Result<ConfigMap, Failure> {
     match code {
-        200 => serde_json::from_slice(&body).map_err(|_| no_cluster_info()),
+        200 => match serde_json::from_slice(&body) {
+            Ok(Guarded::Decoded(cluster_info)) => Ok(cluster_info),
+            _ => Err(no_cluster_info()),
+        },
         404 => Err(no_cluster_info()),
         401 | 403 => Err(Failure::refused("NoAnonymousClusterInfo", Feature::AnonymousClusterInfo.remedy())),
         code => Err(Failure::passing("HubUnreachable", format!("the hub answers with HTTP {code}"))),

@@ -1,10 +1,12 @@
 //! Why a step of a join or a renewal did not succeed.
 
+use lanyard_api::ClusterName;
 use lanyard_daemon::errors::describe;
 
 const WAITING: &str = "Waiting";
 const NO_SIGNER: &str = "NoSigner";
 const REJECTED: &str = "CredentialRejected";
+const OTHER_HUB: &str = "OtherHub";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -55,8 +57,26 @@ impl Failure {
         Self::refused(REJECTED, format!("{cause}: {remedy}"))
     }
 
+    /// The join Secret names a hub with another CA than the one that issued the agent's ServiceAccount token.
+    pub(super) fn other_hub() -> Self {
+        let message = "the join Secret's CA is not that of the hub that issued the agent's token, so the token was not \
+                       sent: check the hub's address. If the hub has a new CA, publish it in cluster-info there, or \
+                       revoke the cluster and put a token from `lanyard token create --cluster-name NAME --rejoin` in \
+                       the join Secret";
+        Self::refused(OTHER_HUB, message)
+    }
+
+    /// Whether the agent's credential is known to be of no use at that hub.
     pub(super) fn is_rejection(&self) -> bool {
-        self.reason == REJECTED
+        [REJECTED, OTHER_HUB].contains(&self.reason.as_str())
+    }
+
+    pub(super) fn departed(cluster: &ClusterName) -> Self {
+        let message = format!(
+            "the hub says that this member, which was {cluster}, has left the fleet, so the agent revokes every grant \
+             and keeps the workloads: uninstall the agent, or put a token from `lanyard token create` in the join Secret"
+        );
+        Self::refused("Departed", message)
     }
 
     pub(super) fn no_randomness() -> Self {

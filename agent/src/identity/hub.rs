@@ -9,7 +9,7 @@ use lanyard_api::{
     ClusterName,
     identity::{CaBundle, HubAddress, hub_info},
 };
-use lanyard_daemon::Link;
+use lanyard_daemon::{Link, read};
 
 /// A hub's address and the CA that it must prove itself with.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +82,7 @@ pub(super) fn clock_offset(headers: &http::HeaderMap, now: Timestamp) -> SignedD
 
 pub(super) async fn published_ca(client: Client) -> Option<CaBundle> {
     let config_maps = Api::<ConfigMap>::namespaced(client, hub_info::NAMESPACE);
-    hub_info::published_ca(&config_maps.get(hub_info::CLUSTER_INFO).await.ok()?)
+    hub_info::published_ca(&read::get(&config_maps, hub_info::CLUSTER_INFO).await.ok()??.decoded().ok()?)
 }
 
 #[test]

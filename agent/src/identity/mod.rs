@@ -14,7 +14,7 @@ pub use failure::Failure;
 pub use hub::Endpoint;
 pub use request::{Applicant, Key, enroll};
 
-use crate::{Context, Options};
+use crate::{Context, Membership, Options};
 use lanyard_api::identity::join::{IDENTITY_SECRET, JOIN_SECRET};
 use lanyard_daemon::{Mirror, process::Daemon};
 use std::{sync::Arc, time::Duration};
@@ -53,10 +53,21 @@ pub async fn report_readiness(daemon: &Daemon, options: &Options) -> anyhow::Res
     verdicts.follow(secrets, store::only(IDENTITY_SECRET), judge, |_, _, new| show(new)).await
 }
 
-pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+/// Whether the identity Secret records a departure. Waits until the member's API server answers.
+pub async fn stored_membership(context: &Context) -> Membership {
+    let store = store::Store::new(context);
+    tokio::select! {
+        never = store.follow() => never,
+        () = store.synced() => store.load().membership(),
+    }
+}
+
+/// Returns when the cluster has left the fleet, or has joined after leaving. The agent's other parts must then start
+/// anew, so that none acts on the Works and ClusterPermissions that it pulled before.
+pub async fn run(context: Arc<Context>) {
     let store = store::Store::new(&context);
     tokio::select! {
         never = store.follow() => never,
-        never = keeper::run(&context, &store) => never,
+        () = keeper::run(&context, &store) => {}
     }
 }

@@ -20,7 +20,7 @@ use lanyard_api::{
     identity::{AGENT_GROUP, AgentId, Mode, Subject, request, seal::ReplyKey},
     token::Token,
 };
-use lanyard_daemon::{errors, retry::Backoff};
+use lanyard_daemon::{errors, read, retry::Backoff};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PublicKeyData, SigningKey};
 use secrecy::SecretString;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -166,13 +166,13 @@ impl Attempt {
     pub async fn poll(&mut self) -> Result<Issued, Failure> {
         let name = self.csr.name_any();
         let known = match self.sent {
-            true => errors::found(self.api.get(&name).await, &name).map_err(|error| self.explain(&error))?,
+            true => read::get(&self.api, &name).await.map_err(|error| self.explain(&error))?,
             false => None,
         };
         // Set first: the request may arrive although its answer is lost.
         self.sent = true;
         let csr = match known {
-            Some(csr) => csr,
+            Some(csr) => csr.decoded().map_err(|undecodable| Failure::refused("BadAnswer", undecodable.to_string()))?,
             None => self.api.create(&PostParams::default(), &self.csr).await.map_err(|error| self.explain(&error))?,
         };
         self.read_answer(csr)

@@ -1,7 +1,7 @@
 //! The agent's two Secrets on the member. Every later release must read the identity Secret's keys.
 
 use super::{Failure, Key, credential::Credential};
-use crate::{Context, context::COMPONENT};
+use crate::{Context, Membership, context::COMPONENT};
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
@@ -18,6 +18,7 @@ use lanyard_daemon::{
     errors::found,
     events::{self, Severity},
     mirror::Version,
+    read::guarded,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -53,6 +54,9 @@ pub struct Notes {
     /// A digest of the CA bundle last taken from cluster-info.
     pub published_ca: String,
     pub ca_changed_at: Option<Timestamp>,
+    /// When the agent read the credential's Tombstone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub departed_at: Option<Timestamp>,
 }
 
 impl Identity {
@@ -64,6 +68,11 @@ impl Identity {
             notes: text(NOTES).and_then(|notes| serde_json::from_str(notes).ok()).unwrap_or_default(),
             status: JoinStatus::of(secret),
         }
+    }
+
+    /// A departure lasts until the next join. It outlives a restart and the Tombstone.
+    pub fn membership(&self) -> Membership {
+        if self.notes.departed_at.is_some() { Membership::Departed } else { Membership::Member }
     }
 
     /// `None` removes a key. A kubeconfig that does not parse is left for a person to look at.
@@ -194,9 +203,9 @@ impl Store {
         let status = identity.status.as_ref().map(|status| json!(status).to_string());
         let mut data = identity.data();
         let patch = json!({"metadata": {"annotations": {STATUS_ANNOTATION: status}}, "data": data});
-        let patched = self.api.patch(IDENTITY_SECRET, &PatchParams::default(), &Patch::Merge(patch)).await;
+        let patched = guarded(&self.api).patch(IDENTITY_SECRET, &PatchParams::default(), &Patch::Merge(patch)).await;
         if let Some(secret) = found(patched, IDENTITY_SECRET)? {
-            return Ok(secret);
+            return secret.decoded().map_err(|undecodable| kube::Error::Service(undecodable));
         }
         let mut secret = Secret::default();
         secret.metadata.name = Some(IDENTITY_SECRET.to_owned());

@@ -78,7 +78,8 @@ pub enum Phase {
     Joining,
     /// The agent has a credential. It stays so in a hub outage; the reason then says what fails.
     Joined,
-    /// A person must act: the settings are wrong, the hub said no, or it no longer takes the credential.
+    /// A person must act: the settings are wrong, the hub said no, it no longer takes the credential, or the cluster
+    /// has left the fleet.
     Refused,
 }
 

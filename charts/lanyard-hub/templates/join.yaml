@@ -116,3 +116,31 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+---
+# How an agent that has lost its rights learns that its cluster has left. Without `list`, a Tombstone is found only by
+# someone who knows the identity's ID. Both objects stay when the chart goes, as the Tombstones do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard:tombstones
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [lanyard.dev]
+    resources: [tombstones]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard:tombstones
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "lanyard:tombstones"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:lanyard:agents"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:{{ .Release.Namespace }}"}

@@ -20,6 +20,7 @@ use lanyard_api::{
     markers::HEARTBEAT_NAMESPACE,
     permission::ClusterPermission,
     token::JoinToken,
+    tombstone::Tombstone,
     work::Work,
 };
 
@@ -48,7 +49,7 @@ pub async fn has_leftovers(hub: &Installed) -> kube::Result<bool> {
 
 pub async fn check(hub: &Installed, connection: &Connection) -> Vec<Finding> {
     let kinds = [Cluster::crd_name(), Work::crd_name(), ClusterPermission::crd_name(), ASSIGNMENTS];
-    let kinds = [kinds.as_slice(), &[JoinToken::crd_name(), Enrollment::crd_name()]].concat();
+    let kinds = [kinds.as_slice(), &[JoinToken::crd_name(), Enrollment::crd_name(), Tombstone::crd_name()]].concat();
     let (shim, joins) = tokio::join!(daemon::runs(hub, SHIM, REINSTALL), joins(hub, connection));
     vec![
         Finding::new("hub version", daemon::version(hub, OLDEST_HUB).await),

@@ -2,6 +2,7 @@
 
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use lanyard_api::{ClusterName, permission::ClusterPermission, raw::Raw, work::Work};
+use lanyard_daemon::read::{self, Undecodable};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -17,18 +18,19 @@ pub struct Assigned {
 impl Assigned {
     pub async fn read(client: &Client, name: &ClusterName) -> kube::Result<Self> {
         let (namespace, all) = (name.namespace(), ListParams::default());
-        let permissions = Api::<Raw<ClusterPermission>>::namespaced(client.clone(), &namespace).list(&all).await?;
+        let permissions =
+            read::list(&Api::<Raw<ClusterPermission>>::namespaced(client.clone(), &namespace), &all).await?;
         // Raw, or a member could block its own removal with a status that does not decode.
-        let works = Api::<Raw<Work>>::namespaced(client.clone(), &namespace).list(&all).await?;
-        let specs = || works.iter().filter_map(|work| work.rest.get("spec"));
+        let works = read::list(&Api::<Raw<Work>>::namespaced(client.clone(), &namespace), &all).await?;
+        let specs = || works.items.iter().filter_map(|work| work.rest.get("spec"));
         let objects = |spec: &Value| {
             let manifests = spec.pointer("/workload/manifests").and_then(Value::as_array);
             manifests.into_iter().flatten().map(object).collect::<Vec<_>>()
         };
         let preserving = specs().filter(|spec| spec.get("preserveResourcesOnDeletion") == Some(&Value::Bool(true)));
         Ok(Self {
-            grants: permissions.iter().map(grant).collect(),
-            objects: specs().flat_map(objects).collect(),
+            grants: permissions.items.iter().map(grant).chain(permissions.undecodable.iter().map(unknown)).collect(),
+            objects: specs().flat_map(objects).chain(works.undecodable.iter().map(unknown)).collect(),
             preserved: preserving.flat_map(objects).collect(),
         })
     }
@@ -36,6 +38,10 @@ impl Assigned {
     pub fn is_empty(&self) -> bool {
         self.grants.is_empty() && self.objects.is_empty()
     }
+}
+
+fn unknown(object: &Undecodable) -> String {
+    format!("something unknown ({object})")
 }
 
 fn text<'a>(value: &'a Value, path: &str) -> &'a str {

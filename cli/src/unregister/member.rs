@@ -25,7 +25,10 @@ use lanyard_api::{
     identity::join::{IDENTITY_SECRET, Phase},
     markers::{GRANT_OWNER, LEDGER_LABEL, MANAGED_LABEL},
 };
-use lanyard_daemon::errors::found;
+use lanyard_daemon::{
+    errors::found,
+    read::{self, guarded},
+};
 use std::time::Duration;
 
 pub struct Member {
@@ -77,6 +80,11 @@ impl Member {
             && self.cluster.join_status().await?.is_some_and(|status| status.phase == Phase::Joined))
     }
 
+    /// The UID of its kube-system namespace.
+    pub async fn id(&self) -> anyhow::Result<Option<String>> {
+        Ok(self.cluster.member_id().await?)
+    }
+
     pub fn plan(&self) -> String {
         let release =
             self.release.as_ref().map(|name| format!("uninstall the release {name} and ")).unwrap_or_default();
@@ -89,10 +97,10 @@ impl Member {
             say(format_args!("[member] uninstalled the release {release}"));
         }
         // The agent has lost its rights with the chart, so a pod that is still stopping cannot write these back.
-        let (secrets, now) = (self.cluster.api::<Secret>(), DeleteParams::default());
+        let (secrets, now) = (guarded(&self.cluster.api::<Secret>()), DeleteParams::default());
         secrets.delete_collection(&now, &ListParams::default().labels(LEDGER_LABEL)).await?;
         found(secrets.delete(IDENTITY_SECRET, &now).await, IDENTITY_SECRET)?;
-        found(self.cluster.api::<Lease>().delete(AGENT, &now).await, AGENT)?;
+        found(guarded(&self.cluster.api::<Lease>()).delete(AGENT, &now).await, AGENT)?;
         say("[member] deleted the agent's identity and ledger");
         let remedy = format!("They have the label {MANAGED_LABEL}=grant; the member's garbage collector deletes them");
         wait(timeout, "member", &remedy, async || self.look_at_grants().await).await
@@ -100,20 +108,14 @@ impl Member {
 
     async fn look_at_grants(&self) -> anyhow::Result<Look> {
         let (client, granted) = (&self.cluster.client, ListParams::default().labels(&format!("{MANAGED_LABEL}=grant")));
-        let wide = Api::<ClusterRoleBinding>::all(client.clone()).list(&granted).await?;
-        let narrow = Api::<RoleBinding>::all(client.clone()).list(&granted).await?;
+        let wide = read::list(&Api::<ClusterRoleBinding>::all(client.clone()), &granted).await?;
+        let narrow = read::list(&Api::<RoleBinding>::all(client.clone()), &granted).await?;
+        let bindings = wide.items.iter().map(|one| &one.metadata).chain(narrow.items.iter().map(|one| &one.metadata));
+        let undecodable = wide.undecodable.iter().chain(&narrow.undecodable).map(|one| &one.metadata);
         let ours = |meta: &&ObjectMeta| meta.owner_references.iter().flatten().any(|owner| owner.name == GRANT_OWNER);
-        Ok(
-            match wide
-                .iter()
-                .map(|one| &one.metadata)
-                .chain(narrow.iter().map(|one| &one.metadata))
-                .filter(ours)
-                .count()
-            {
-                0 => Look::Done,
-                left => Look::Waiting(format!("{left} granted bindings are still there")),
-            },
-        )
+        Ok(match bindings.chain(undecodable).filter(ours).count() {
+            0 => Look::Done,
+            left => Look::Waiting(format!("{left} granted bindings are still there")),
+        })
     }
 }

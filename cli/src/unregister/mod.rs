@@ -2,6 +2,7 @@
 
 mod assigned;
 mod member;
+mod tombstones;
 
 use crate::{
     Connection,
@@ -21,12 +22,16 @@ use lanyard_api::{
     cluster::{Cluster, ClusterSpec, DEPARTING, DEPARTURE_FINALIZER, FORCE_ANNOTATION, PURGE_ANNOTATION},
     conditions,
     enrollment::Enrollment,
-    markers::{DEFAULT_NAMESPACE, GRANT_OWNER},
+    markers::DEFAULT_NAMESPACE,
 };
-use lanyard_daemon::errors::{code, found};
+use lanyard_daemon::{
+    errors::{code, found},
+    read::{self, Guarded, guarded},
+};
 use member::Member;
 use serde_json::json;
 use std::{path::PathBuf, time::Duration};
+use tombstones::Tombstones;
 
 /// Even with --force, an agent that seems alive gets this long to revoke.
 const LAST_CHANCE: Duration = Duration::from_secs(10);
@@ -40,7 +45,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(10);
   # Delete its workloads, and uninstall its agent
   lanyard unregister east --purge --cluster-kubeconfig east.conf
 
-  # A member that no longer exists
+  # A member that is offline, or no longer exists
   lanyard unregister east --force")]
 pub struct Unregister {
     /// The cluster's name on the hub
@@ -49,7 +54,7 @@ pub struct Unregister {
     /// Delete the objects of its Works from the member, instead of leaving them there
     #[arg(long)]
     purge: bool,
-    /// Finish even if the agent does not confirm, and list what may remain on the member
+    /// Finish even if the agent does not confirm. It revokes every grant when it next reaches the hub
     #[arg(long)]
     force: bool,
     /// Show the plan and change nothing
@@ -95,10 +100,17 @@ impl Unregister {
             return Ok(());
         }
         if let Some(cluster) = cluster {
+            let member_id = cluster.spec.id.clone();
             self.depart(&hub, cluster, member.is_some()).await?;
+            if self.force && member.is_none() {
+                Tombstones { hub: &hub, cluster: name, member_id }.explain().await;
+            }
         }
         match member {
-            Some(member) => member.remove_agent(self.timeout).await?,
+            Some(member) => {
+                member.remove_agent(self.timeout).await?;
+                Tombstones { hub: &hub, cluster: name, member_id: member.id().await? }.delete().await;
+            }
             None => say("[member] to remove the agent too, run this again with --cluster-kubeconfig"),
         }
         say(format_args!("cluster({name}) is unregistered"));
@@ -108,26 +120,30 @@ impl Unregister {
     /// The Cluster. If only its Enrollment is left, one that is not stored yet, to carry the departure.
     async fn find(&self, hub: &Client) -> anyhow::Result<Option<Cluster>> {
         let name = self.name.as_str();
-        match found(Api::<Cluster>::all(hub.clone()).get(name).await, name) {
+        match read::get(&Api::<Cluster>::all(hub.clone()), name).await {
             Ok(None) => {}
             Err(error) if code(&error) == Some(404) => {
                 bail!("this cluster is not a hub: pass the hub's --kubeconfig or --context")
             }
-            result => return Ok(result?),
+            result => return Ok(result?.map(Guarded::decoded).transpose()?),
         }
-        let enrollment = found(Api::<Enrollment>::all(hub.clone()).get(name).await, name)?;
+        let enrollment = self.enrollment(hub).await?;
         Ok(enrollment.map(|one| Cluster::new(name, ClusterSpec { id: Some(one.spec.member_id), ..Default::default() })))
     }
 
-    /// A cluster that is leaving cannot rejoin, so deleting a revoked one would leave no way to revoke its grants.
+    async fn enrollment(&self, hub: &Client) -> anyhow::Result<Option<Enrollment>> {
+        let enrollment = read::get(&Api::all(hub.clone()), self.name.as_str()).await?;
+        Ok(enrollment.map(Guarded::decoded).transpose()?)
+    }
+
+    /// A cluster that is leaving cannot rejoin, so a revoked one could never confirm anything.
     async fn refuse_if_revoked(&self, hub: &Client) -> anyhow::Result<()> {
         let name = self.name.as_str();
-        let enrollment = found(Api::<Enrollment>::all(hub.clone()).get(name).await, name)?;
+        let enrollment = self.enrollment(hub).await?;
         if enrollment.is_some_and(|enrollment| enrollment.spec.revoked_at.is_some()) {
             bail!(
-                "{name} is revoked, so its agent can neither revoke its grants nor release its workloads: let it \
-                 rejoin first (`lanyard token create --cluster-name {name} --rejoin`), or pass --force, with \
-                 --cluster-kubeconfig if the member still exists"
+                "{name} is revoked, so its agent cannot confirm that its grants and workloads are dealt with: let it \
+                 rejoin first (`lanyard token create --cluster-name {name} --rejoin`), or pass --force"
             );
         }
         Ok(())
@@ -168,12 +184,11 @@ impl Unregister {
             self.delete(&api, cluster).await?
         };
         let current = async || {
-            let cluster = found(api.get(name).await, name)?;
-            kube::Result::Ok(cluster.filter(|cluster: &Cluster| cluster.uid() == uid))
+            let cluster = read::get(&api, name).await?.map(Guarded::decoded).transpose()?;
+            anyhow::Ok(cluster.filter(|cluster: &Cluster| cluster.uid() == uid))
         };
         let look = async || {
-            let cluster: kube::Result<Option<Cluster>> = current().await;
-            let Some(cluster) = cluster? else { return Ok(Look::Done) };
+            let Some(cluster) = current().await? else { return Ok(Look::Done) };
             let step =
                 conditions::find(cluster.conditions(), DEPARTING).map_or("waiting for the shim", |one| &one.message);
             Ok(Look::Waiting(step.to_owned()))
@@ -189,7 +204,7 @@ impl Unregister {
             // Printed first: once forced, the hub forgets it.
             self.show_what_may_remain(&Assigned::read(hub, &self.name).await?, removes_agent);
             let force = json!({"metadata": {"uid": uid, "annotations": {FORCE_ANNOTATION: "true"}}});
-            found(api.patch(name, &PatchParams::default(), &Patch::Merge(force)).await, name)?;
+            found(guarded(&api).patch(name, &PatchParams::default(), &Patch::Merge(force)).await, name)?;
         }
         let remedy = match self.force {
             true => "The departure goes on by itself; `lanyard doctor` checks the hub",
@@ -209,17 +224,17 @@ impl Unregister {
         let mut finalizers = cluster.finalizers().to_vec();
         if !finalizers.iter().any(|name| name == DEPARTURE_FINALIZER) {
             finalizers.push(DEPARTURE_FINALIZER.to_owned());
-            lanyard_daemon::write::finalizers(api, &cluster.metadata, &finalizers).await?;
+            lanyard_daemon::write::finalizers(&guarded(api), &cluster.metadata, &finalizers).await?;
         }
         // Also clears what an interrupted attempt left, which would change the meaning of this one.
         let mark = async |purge: bool| {
             let annotations = json!({PURGE_ANNOTATION: purge.then_some("true"), FORCE_ANNOTATION: null});
             let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
-            api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await
+            guarded(api).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await
         };
         mark(self.purge).await?;
         let this_one = Preconditions { uid: uid.clone(), resource_version: None };
-        if let Err(error) = api.delete(name, &DeleteParams::default().preconditions(this_one)).await {
+        if let Err(error) = guarded(api).delete(name, &DeleteParams::default().preconditions(this_one)).await {
             // A later `kubectl delete cluster` must not purge.
             mark(false).await.with_context(|| format!("remove the annotation {PURGE_ANNOTATION} from the Cluster"))?;
             return Err(error.into());
@@ -230,11 +245,5 @@ impl Unregister {
     fn show_what_may_remain(&self, left: &Assigned, removes_agent: bool) {
         let grants = left.grants.iter().filter(|_| !removes_agent);
         grants.chain(&left.objects).for_each(|item| say(format_args!("[force] may remain on the member: {item}")));
-        if !removes_agent {
-            say(format_args!(
-                "[force] if the member still exists, uninstalling its agent, or `kubectl delete clusterrole \
-                 {GRANT_OWNER}` there, revokes every grant"
-            ));
-        }
     }
 }

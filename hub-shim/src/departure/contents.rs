@@ -13,6 +13,7 @@ use lanyard_api::{
 };
 use lanyard_daemon::{
     errors::{code, found},
+    read::{self, Guarded, guarded},
     write,
 };
 use serde_json::json;
@@ -26,7 +27,7 @@ pub struct Contents {
 }
 
 pub struct Listed<K> {
-    api: Api<PartialObjectMeta<K>>,
+    api: Api<Guarded<PartialObjectMeta<K>>>,
     items: Vec<ObjectMeta>,
 }
 
@@ -74,8 +75,10 @@ where
 {
     async fn read(client: &Client, namespace: &str) -> kube::Result<Self> {
         let api = Api::<PartialObjectMeta<K>>::namespaced(client.clone(), namespace);
-        let items = api.list(&ListParams::default()).await?.into_iter().map(|object| object.metadata).collect();
-        Ok(Self { api, items })
+        let listing = read::list(&api, &ListParams::default()).await?;
+        let decoded = listing.items.into_iter().map(|object| object.metadata);
+        let items = decoded.chain(listing.undecodable.into_iter().map(|object| object.metadata)).collect();
+        Ok(Self { api: guarded(&api), items })
     }
 
     /// The names of those that are not deleted yet, or that the agent still holds.

@@ -3,8 +3,9 @@
 mod contents;
 mod plan;
 mod records;
+pub(crate) mod tombstones;
 
-use crate::Context;
+use crate::{Context, enrollment::live};
 use contents::Contents;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace, rbac::v1::Role};
 use kube::{
@@ -23,6 +24,7 @@ use lanyard_api::{
 use lanyard_daemon::{
     Mirror, Next, ObjectKey, Queue,
     errors::{code, describe, found},
+    read::{self, guarded},
     write,
 };
 use plan::{Agent, Waiting};
@@ -65,7 +67,11 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         departures.context.clusters.synced().await;
         queue.run("departure", 8, |name| departures.reconcile(name)).await
     };
-    tokio::select! { never = namespaces => never, never = work => never }
+    tokio::select! {
+        never = namespaces => never,
+        never = work => never,
+        never = tombstones::sweep(&departures.context.client) => never,
+    }
 }
 
 fn is_deleted(cluster: &Cluster) -> bool {
@@ -82,7 +88,7 @@ impl Departures {
             Some(cluster) if is_deleted(&cluster) && is_held(&cluster) => self.depart(&name).await,
             Some(cluster) if !is_deleted(&cluster) && !is_held(&cluster) => {
                 let finalizers = [cluster.finalizers(), &[DEPARTURE_FINALIZER.to_owned()]].concat();
-                write::finalizers(&self.clusters, &cluster.metadata, &finalizers).await.map(|_| Next::Retry)
+                write::finalizers(&guarded(&self.clusters), &cluster.metadata, &finalizers).await.map(|_| Next::Retry)
             }
             _ => self.unblock_namespace(&name).await,
         };
@@ -108,7 +114,7 @@ impl Departures {
 
     async fn depart(&self, name: &ClusterName) -> kube::Result<Next> {
         // Read live: a stale copy could be of an earlier Cluster with this name.
-        let cluster = found(self.clusters.get(name.as_str()).await, name.as_str())?;
+        let cluster = live::get(&self.clusters, name.as_str()).await?;
         let Some(cluster) = cluster.filter(|cluster| is_deleted(cluster) && is_held(cluster)) else {
             return Ok(Next::Done);
         };
@@ -117,7 +123,7 @@ impl Departures {
             Ok(None) => {
                 let others: Vec<_> =
                     cluster.finalizers().iter().filter(|f| *f != DEPARTURE_FINALIZER).cloned().collect();
-                write::finalizers(&self.clusters, &cluster.metadata, &others).await?;
+                write::finalizers(&guarded(&self.clusters), &cluster.metadata, &others).await?;
                 tracing::info!(cluster = %name, forced = cluster.asks_for(FORCE_ANNOTATION), "left the fleet");
                 Ok(Next::Done)
             }
@@ -146,7 +152,7 @@ impl Departures {
         let (grants, works) = (contents.permissions.outstanding(), contents.works.outstanding());
         let (key, now) = (name.as_str(), DeleteParams::default());
         let enrollments = Api::<Enrollment>::all(client.clone());
-        let enrollment = found(enrollments.get(key).await, key)?;
+        let enrollment = live::get(&enrollments, key).await?;
         let agent = match &enrollment {
             Some(_) if cluster.agent().is_some() && (terminating || namespace.is_none()) => Agent::Blind,
             Some(enrollment) if enrollment.spec.revoked_at.is_none() => Agent::Enrolled,
@@ -158,26 +164,31 @@ impl Departures {
 
         // The agent's rights go first, so that it cannot write anything back.
         if let Some(enrollment) = enrollment {
+            // Also after an orderly departure: the member may hold a grant whose ClusterPermission went unconfirmed.
+            let keep_until = tombstones::keep_until(cluster, &enrollment, conditions::now().0);
+            tombstones::write(client, &self.context.options.daemon.namespace, &enrollment, keep_until).await?;
             if enrollment.metadata.deletion_timestamp.is_none() {
-                found(enrollments.delete(key, &now).await, key)?;
+                found(guarded(&enrollments).delete(key, &now).await, key)?;
             }
             return Ok(Some(Waiting::Identity));
         }
         let Some(namespace) = namespace else {
-            found(Api::<Lease>::namespaced(client.clone(), HEARTBEAT_NAMESPACE).delete(key, &now).await, key)?;
+            let leases = guarded(&Api::<Lease>::namespaced(client.clone(), HEARTBEAT_NAMESPACE));
+            found(leases.delete(key, &now).await, key)?;
             records::remove(client, name).await?;
             // The enrollment controller removes the rights, and this Role last.
             let roles = Api::<Role>::namespaced(client.clone(), HEARTBEAT_NAMESPACE);
-            return Ok(found(roles.get(&rbac_name(name)).await, &rbac_name(name))?.map(|_| Waiting::Identity));
+            return Ok(read::get(&roles, &rbac_name(name)).await?.map(|_| Waiting::Identity));
         };
         if !terminating {
-            found(Api::<Namespace>::all(client.clone()).delete(&name.namespace(), &now).await, &name.namespace())?;
+            let namespaces = guarded(&Api::<Namespace>::all(client.clone()));
+            found(namespaces.delete(&name.namespace(), &now).await, &name.namespace())?;
         }
         Ok(Some(Waiting::namespace(&namespace)))
     }
 
     async fn namespace(&self, name: &ClusterName) -> kube::Result<Option<Namespace>> {
-        found(Api::all(self.context.client.clone()).get(&name.namespace()).await, &name.namespace())
+        live::get(&Api::all(self.context.client.clone()), &name.namespace()).await
     }
 
     async fn announce(&self, name: &ClusterName, cluster: &Cluster, waiting: &Waiting) -> kube::Result<()> {
@@ -186,7 +197,7 @@ impl Departures {
         if updated != cluster.conditions() {
             let version = &cluster.metadata.resource_version;
             let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": updated}});
-            self.clusters.patch_status(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+            guarded(&self.clusters).patch_status(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         }
         Ok(())
     }

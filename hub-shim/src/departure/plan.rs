@@ -34,7 +34,7 @@ pub enum Agent {
     CutOff,
 }
 
-/// The agent keeps its rights until it has confirmed everything, since without them it would never learn to revoke.
+/// The agent keeps its rights until it has confirmed everything, since it needs them to confirm.
 pub fn before_cutting_off(cluster: &Cluster, grants: Vec<String>, works: Vec<String>, agent: Agent) -> Option<Waiting> {
     let patient = !cluster.asks_for(FORCE_ANNOTATION);
     match (grants.is_empty(), works.is_empty()) {
@@ -72,11 +72,11 @@ impl fmt::Display for Waiting {
             Self::Grants(names) => write!(f, "waiting for the agent to revoke {}", first_few(names, 3)),
             Self::Unconfirmable => f.write_str(
                 "the cluster's namespace was deleted, so the agent cannot confirm any revocation: finish with \
-                 `lanyard unregister --force`, and uninstall the agent",
+                 `lanyard unregister --force`",
             ),
             Self::NoAgent => f.write_str(
                 "the agent's identity is revoked or gone, so it cannot confirm anything: finish with `lanyard \
-                 unregister --force`, and uninstall the agent",
+                 unregister --force`",
             ),
             Self::Works(names) => write!(f, "waiting for the agent to let go of the Works {}", first_few(names, 3)),
             Self::Identity => f.write_str("removing the agent's identity and rights"),

@@ -1,5 +1,6 @@
 //! What a cluster's joins and renewals left on the hub.
 
+use crate::enrollment::live;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::{
     Api, Client, ResourceExt,
@@ -10,18 +11,22 @@ use lanyard_api::{
     ClusterName,
     token::{JoinToken, JoinTokenSpec},
 };
-use lanyard_daemon::errors::found;
+use lanyard_daemon::{errors::found, read::guarded};
 
 pub async fn remove(client: &Client, cluster: &ClusterName) -> kube::Result<()> {
     let (all, now) = (ListParams::default(), DeleteParams::default());
     let tokens = Api::<JoinToken>::all(client.clone());
-    for token in tokens.list(&all).await?.iter().filter(|token| belongs_to_the_past(&token.spec, cluster)) {
-        found(tokens.delete(&token.name_any(), &now).await, &token.name_any())?;
+    // A JoinToken that does not decode admits no one, so it can stay.
+    for token in live::list_decodable(&tokens, &all).await? {
+        if belongs_to_the_past(&token.spec, cluster) {
+            found(guarded(&tokens).delete(&token.name_any(), &now).await, &token.name_any())?;
+        }
     }
     let requests = Api::<PartialObjectMeta<CertificateSigningRequest>>::all(client.clone());
-    for name in requests.list(&all).await?.iter().map(ResourceExt::name_any).filter(|name| is_request_of(name, cluster))
-    {
-        found(requests.delete(&name, &now).await, &name)?;
+    for name in live::list_decodable(&requests, &all).await?.iter().map(ResourceExt::name_any) {
+        if is_request_of(&name, cluster) {
+            found(guarded(&requests).delete(&name, &now).await, &name)?;
+        }
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //! cap at a day: a member that was off for longer would be locked out.
 
 use super::{
-    Enroller,
+    Enroller, live,
     request::{Purpose, Request},
 };
 use anyhow::Context;
@@ -14,6 +14,7 @@ use kube::{
 use lanyard_api::{enrollment::CLUSTER_LABEL, identity::seal::seal, names::digest};
 use lanyard_daemon::{
     errors::{code, found},
+    read::guarded,
     retry::Backoff,
 };
 
@@ -49,7 +50,7 @@ impl Enroller {
         }
         let mut pause = Backoff::default();
         for _ in 0..POLLS {
-            if let Some(token) = token(&api.get(&name).await?) {
+            if let Some(token) = live::get(&api, &name).await?.as_ref().and_then(token) {
                 return seal(&token.into(), reply_key).context("seal the token");
             }
             pause.wait().await;
@@ -60,14 +61,17 @@ impl Enroller {
 
 /// Deletes the tokens that are older than the one in use. That one stays, as the agent may never get its successor.
 async fn retire_before(api: &Api<Secret>, request: &Request, current: &str) -> kube::Result<()> {
-    let secrets =
-        api.list(&ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", request.subject.cluster))).await?;
+    let of_cluster = ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", request.subject.cluster));
+    let mut secrets = live::list_decodable(api, &of_cluster).await?;
+    // An earlier cluster with this name needs its token to read its Tombstone.
+    let own = format!("{}.", request.subject.service_account());
+    secrets.retain(|secret| secret.name_any().starts_with(&own));
     let in_use = secrets.iter().find(|secret| token(secret).is_some_and(|token| digest([token]) == current));
     let since = in_use.and_then(ResourceExt::creation_timestamp);
-    for secret in &secrets.items {
+    for secret in &secrets {
         if secret.creation_timestamp() < since {
             let name = secret.name_any();
-            found(api.delete(&name, &DeleteParams::default()).await, &name)?;
+            found(guarded(api).delete(&name, &DeleteParams::default()).await, &name)?;
         }
     }
     Ok(())

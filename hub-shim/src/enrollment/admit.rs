@@ -3,15 +3,18 @@
 use super::{
     CONCURRENCY, Enroller,
     answer::Pending,
-    policy::{self, Admission, Facts},
+    live,
+    policy::{self, Admission, Facts, Succession},
     request::{Join, Refusal},
 };
+use crate::departure::tombstones;
 use anyhow::Context;
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
+    core::PartialObjectMeta,
 };
 use lanyard_api::{
     cluster::Cluster,
@@ -19,7 +22,12 @@ use lanyard_api::{
     identity::Mode,
     token::{JoinToken, TokenId, Use},
 };
-use lanyard_daemon::{Next, ObjectKey, errors::describe, mirror::Version};
+use lanyard_daemon::{
+    Next, ObjectKey,
+    errors::{describe, found},
+    mirror::Version,
+    read::{self, Guarded, guarded},
+};
 use serde_json::json;
 use std::{collections::HashSet, time::Duration};
 
@@ -40,8 +48,18 @@ impl Enroller {
         if waiting.is_empty() {
             return Ok(Next::Done);
         }
-        let mut token =
-            self.live::<JoinToken>(id.as_str()).await?.filter(|it| it.metadata.deletion_timestamp.is_none());
+        let mut token = match read::get(&self.api::<JoinToken>(), id.as_str()).await? {
+            Some(Guarded::Decoded(token)) if token.metadata.deletion_timestamp.is_none() => Some(token),
+            Some(Guarded::Undecodable(undecodable)) => {
+                let message = format!("{undecodable}: make a new token with `lanyard token create`");
+                let refusal = Refusal { reason: "TokenUnreadable", message };
+                for pending in &waiting {
+                    self.deny(&pending.handle, &refusal).await?;
+                }
+                return Ok(Next::Done);
+            }
+            _ => None,
+        };
         let (mut decisions, mut taken) = (Vec::new(), HashSet::new());
         for pending in &waiting {
             let (subject, Some(join)) = (&pending.request.subject, pending.request.join()) else { continue };
@@ -63,9 +81,8 @@ impl Enroller {
         if let Some(token) = token.as_ref().filter(|_| decisions.iter().any(|it| it.verdict == Ok(Admission::ClaimUse)))
         {
             let patch = json!({"metadata": {"resourceVersion": token.resource_version()}, "spec": {"usedBy": token.spec.used_by}});
-            let patched = self
-                .api::<JoinToken>()
-                .patch_metadata(id.as_str(), &PatchParams::default(), &Patch::Merge(patch))
+            let patched = guarded(&self.api::<PartialObjectMeta<JoinToken>>())
+                .patch(id.as_str(), &PatchParams::default(), &Patch::Merge(patch))
                 .await;
             patched.context("claim a use of the token")?;
         }
@@ -89,12 +106,14 @@ impl Enroller {
                 false => (None, None),
             };
         let member_name = self.members.lock().get(&join.member_id).cloned();
+        let id = ObjectKey::cluster_scoped(&pending.request.subject.id.to_string());
         let facts = Facts {
             mode: self.context.options.enrollment.identity,
             token: token.map(|token| &token.spec),
             enrollment: existing.as_ref(),
             cluster: cluster.as_ref(),
             member_name: member_name.as_deref(),
+            has_tombstone: self.tombstones.get(&id).is_some(),
             is_pending: &|uid| !self.requests.pending(|other| other.request.uid == uid).is_empty(),
         };
         let verdict = policy::join(&pending.request, join, facts);
@@ -108,8 +127,19 @@ impl Enroller {
             Err(refusal) => return Ok(self.deny(&pending.handle, &refusal).await?),
             Ok(Admission::Provision) => {}
             Ok(Admission::ClaimUse | Admission::Enroll) => {
+                let mut earlier_ids = Vec::new();
+                if let Some(old) = &existing {
+                    match policy::succession(old, &request.subject.id, &join.member_id) {
+                        Succession::SameMember { earlier_ids: ids } => earlier_ids = ids,
+                        Succession::OtherMember => {
+                            let written = tombstones::write(&self.context.client, self.namespace(), old, None).await;
+                            written.context("write the replaced member's Tombstone")?;
+                        }
+                    }
+                }
                 let spec = EnrollmentSpec {
                     id: request.subject.id.clone(),
+                    earlier_ids,
                     member_id: join.member_id.clone(),
                     join_token: join.token.to_string(),
                     initial_labels: token.map(|token| token.spec.labels.clone()).unwrap_or_default(),
@@ -128,7 +158,12 @@ impl Enroller {
     async fn enroll(&self, name: &str, spec: EnrollmentSpec, existing: Option<Enrollment>) -> kube::Result<()> {
         let (api, params) = (self.api::<Enrollment>(), PostParams::default());
         let mut written = match &existing {
-            Some(old) => api.replace(name, &params, &Enrollment { spec, metadata: old.metadata.clone() }).await?,
+            Some(old) => {
+                // One empty entry clears the stored managedFields, which could keep the answer from decoding.
+                let mut metadata = old.metadata.clone();
+                metadata.managed_fields = Some(vec![Default::default()]);
+                api.replace(name, &params, &Enrollment { spec, metadata }).await?
+            }
             None => api.create(&params, &Enrollment::new(name, spec)).await?,
         };
         written.metadata.managed_fields = None;
@@ -149,9 +184,10 @@ impl Enroller {
 }
 
 async fn delete_long_expired(api: &Api<JoinToken>) -> kube::Result<()> {
-    for token in api.list(&ListParams::default()).await? {
+    for token in live::list_decodable(api, &ListParams::default()).await? {
         if Timestamp::now().duration_since(token.spec.expires_at.0) > KEEP_EXPIRED {
-            api.delete(&token.name_any(), &DeleteParams::default()).await?;
+            let name = token.name_any();
+            found(guarded(api).delete(&name, &DeleteParams::default()).await, &name)?;
         }
     }
     Ok(())

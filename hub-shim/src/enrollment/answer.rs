@@ -11,7 +11,7 @@ use kube::{
     runtime::watcher,
 };
 use lanyard_api::identity::Mode;
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::found, metrics};
+use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::found, metrics, read::guarded};
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde_json::json;
@@ -138,7 +138,7 @@ impl Enroller {
             Some(State::Unfit(handle, refusal)) => self.deny(handle, refusal).await?,
             Some(State::DeleteAt(when)) if *when > Instant::now() => return Ok(Next::After(*when - Instant::now())),
             Some(State::DeleteAt(_)) => {
-                drop(found(self.csrs().delete(&key.name, &DeleteParams::default()).await, &key.name)?)
+                drop(found(guarded(&self.csrs()).delete(&key.name, &DeleteParams::default()).await, &key.name)?)
             }
             _ => {}
         }
@@ -179,5 +179,7 @@ pub async fn write_answer(api: &Api<Csr>, csr: &Handle, type_: &str, reason: &st
         "metadata": {"resourceVersion": csr.version},
         "status": {"conditions": [{"type": type_, "status": "True", "reason": reason, "message": message}]},
     });
-    found(api.patch_approval(&csr.name, &PatchParams::default(), &Patch::Merge(patch)).await, &csr.name).map(drop)
+    let written =
+        guarded(api).patch_subresource("approval", &csr.name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    found(written, &csr.name).map(drop)
 }

@@ -1,7 +1,10 @@
 //! What a join needs from the hub itself: a CA in cluster-info, a signer, and anonymous reads. What is missing goes
 //! into the ConfigMap kube-public/lanyard-hub with its remedy.
 
-use super::answer::{Handle, write_answer};
+use super::{
+    answer::{Handle, write_answer},
+    live,
+};
 use crate::Context;
 use k8s_openapi::{
     ByteString,
@@ -22,10 +25,11 @@ use lanyard_api::identity::{
 };
 use lanyard_daemon::{
     Link, Mirror, Next, ObjectKey, Queue,
-    errors::{code, found},
+    errors::code,
     metrics,
     mirror::Version,
     process::read_kubeconfig,
+    read::{self, guarded},
 };
 use parking_lot::Mutex;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
@@ -105,7 +109,8 @@ impl Features<'_> {
     }
 
     async fn set(&self, name: &str, data: Value) -> kube::Result<()> {
-        let written = self.api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"data": data}))).await?;
+        let patch = Patch::Merge(json!({"data": data}));
+        let written = guarded(&self.api).patch(name, &PatchParams::default(), &patch).await.and_then(live::decoded)?;
         self.config_maps.record(ObjectKey::of(&written.metadata), Version::of(&written.metadata), written);
         Ok(())
     }
@@ -136,7 +141,7 @@ impl Features<'_> {
             return Ok(Next::Done);
         }
         let api = Api::<Csr>::all(self.context.client.clone());
-        let Some(probe) = found(api.get(PROBE).await, PROBE)? else {
+        let Some(probe) = live::get(&api, PROBE).await? else {
             // Only a request that the shim made is approved, never one that it finds.
             let made = api.create(&PostParams::default(), &probe_request()?).await?;
             let handle = Handle { name: PROBE.to_owned(), version: made.resource_version() };
@@ -145,7 +150,7 @@ impl Features<'_> {
         };
         let status = probe.status.unwrap_or_default();
         if status.certificate.is_some() || status.conditions.is_none() {
-            api.delete(PROBE, &DeleteParams::default()).await?;
+            guarded(&api).delete(PROBE, &DeleteParams::default()).await?;
         }
         let waited = self.probing_since.lock().get_or_insert_with(Instant::now).elapsed();
         match status.certificate {
@@ -165,8 +170,7 @@ impl Features<'_> {
         };
         config.auth_info = kube::config::AuthInfo::default();
         let stranger = Link::new(config)?;
-        match Api::<ConfigMap>::namespaced(stranger.client(), hub_info::NAMESPACE).get_metadata_opt(CLUSTER_INFO).await
-        {
+        match read::get(&Api::<ConfigMap>::namespaced(stranger.client(), hub_info::NAMESPACE), CLUSTER_INFO).await {
             Ok(_) => self.record(Feature::AnonymousClusterInfo, true).await,
             Err(error) if matches!(code(&error), Some(401 | 403)) => {
                 self.record(Feature::AnonymousClusterInfo, false).await

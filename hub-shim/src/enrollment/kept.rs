@@ -6,7 +6,7 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, PartialObjectMeta, Patch, PatchParams, PostParams},
     runtime::watcher,
 };
@@ -15,6 +15,7 @@ use lanyard_daemon::{
     Mirror, ObjectKey,
     errors::{code, found},
     mirror::Version,
+    read::{Guarded, guarded},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -213,28 +214,30 @@ impl Kept {
             true => None,
             false => match api.create(&params, &object).await {
                 Err(error) if code(&error) == Some(409) => None,
-                created => Some(created?),
+                created => Some(Guarded::Decoded(created?)),
             },
         };
         let written = match created {
             Some(created) => created,
-            None if kind.is_left_alone() => api.get(&key.name).await?,
-            None => match api.patch(&key.name, &PatchParams::default(), &Patch::Merge(body)).await {
+            None if kind.is_left_alone() => guarded(&api).get(&key.name).await?,
+            None => match guarded(&api).patch(&key.name, &PatchParams::default(), &Patch::Merge(body)).await {
                 // A binding's role cannot be changed.
                 Err(error) if code(&error) == Some(422) && body.get("roleRef").is_some() => {
                     self.remove(*kind, key).await?;
-                    api.create(&params, &object).await?
+                    Guarded::Decoded(api.create(&params, &object).await?)
                 }
                 patched => patched?,
             },
         };
-        let seen = if kind.is_left_alone() { Seen::existing(&written.metadata) } else { Seen::of(&written) };
-        self.mirror(*kind).record(key.clone(), Version::of(&written.metadata), seen);
+        let version = Version::of(written.meta());
+        let seen = if kind.is_left_alone() { Seen::existing(written.meta()) } else { Seen::of(&written.decoded()?) };
+        self.mirror(*kind).record(key.clone(), version, seen);
         self.index(*kind, key);
         Ok(())
     }
 
     pub async fn remove(&self, kind: Kind, key: &ObjectKey) -> kube::Result<()> {
-        found(self.api(kind, &key.namespace).delete(&key.name, &DeleteParams::default()).await, &key.name).map(drop)
+        let api = guarded(&self.api(kind, &key.namespace));
+        found(api.delete(&key.name, &DeleteParams::default()).await, &key.name).map(drop)
     }
 }

@@ -8,6 +8,7 @@ mod admit;
 mod answer;
 mod features;
 mod kept;
+pub(crate) mod live;
 mod policy;
 mod provision;
 mod request;
@@ -17,14 +18,11 @@ use crate::Context;
 use answer::Requests;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kept::Kept;
-use kube::{Api, api::ListParams, runtime::watcher};
-use lanyard_api::{ClusterName, cluster::Cluster, enrollment::Enrollment, identity::Mode, token::TokenId};
-use lanyard_daemon::{
-    Mirror, ObjectKey, Queue,
-    errors::{describe, found},
-    process::Daemon,
-    retry::Backoff,
+use kube::{Api, api::ListParams, core::PartialObjectMeta, runtime::watcher};
+use lanyard_api::{
+    ClusterName, cluster::Cluster, enrollment::Enrollment, identity::Mode, token::TokenId, tombstone::Tombstone,
 };
+use lanyard_daemon::{Mirror, ObjectKey, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -43,6 +41,8 @@ struct Enroller {
     enrollments: Mirror<Enrollment>,
     /// The name that each member is enrolled under, by its kube-system UID.
     members: Mutex<HashMap<String, String>>,
+    /// By name, which is an identity's ID.
+    tombstones: Mirror<()>,
     requests: Requests,
     kept: Kept,
     tokens: Queue<TokenId>,
@@ -52,8 +52,9 @@ struct Enroller {
 /// Runs on every replica, leading or not. A missing hub feature does not make the shim unready: it still serves the
 /// clusters that have joined.
 pub async fn report_readiness(daemon: &Daemon, _: &crate::Options) -> anyhow::Result<()> {
-    let (api, mut backoff) = (Api::<Enrollment>::all(daemon.link.client()), Backoff::up_to(Duration::from_secs(2)));
-    while let Err(error) = api.list_metadata(&ListParams::default().limit(1)).await {
+    let api = guarded(&Api::<PartialObjectMeta<Enrollment>>::all(daemon.link.client()));
+    let mut backoff = Backoff::up_to(Duration::from_secs(2));
+    while let Err(error) = api.list(&ListParams::default().limit(1)).await {
         daemon.readiness.not_ready(format!("cannot list Enrollments: {}", describe(&error)));
         backoff.wait().await;
     }
@@ -67,6 +68,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         context,
         enrollments: Mirror::default(),
         members: Mutex::default(),
+        tombstones: Mirror::default(),
         requests: Requests::default(),
         tokens: Queue::new(RETRY_CAP),
         clusters: Queue::new(RETRY_CAP),
@@ -82,6 +84,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     });
     tokio::select! {
         never = enroller.follow_enrollments() => never,
+        never = enroller.follow_tombstones() => never,
         never = enroller.follow_requests() => never,
         never = enroller.kept.follow(|cluster| enroller.clusters.add(cluster)) => never,
         never = enroller.work() => never,
@@ -98,8 +101,12 @@ impl Enroller {
             self.kept.synced(),
             self.requests.synced()
         );
+        let admit = async {
+            self.tombstones.synced().await;
+            self.tokens.run("join token", 1, |token| self.admit(token)).await
+        };
         tokio::select! {
-            never = self.tokens.run("join token", 1, |token| self.admit(token)) => never,
+            never = admit => never,
             never = self.clusters.run("enrollment", CONCURRENCY, |cluster| self.provision(cluster)) => never,
             never = self.tidy_requests() => never,
         }
@@ -117,6 +124,11 @@ impl Enroller {
             }
         };
         self.enrollments.follow(self.api(), watcher::Config::default(), slim, changed).await
+    }
+
+    async fn follow_tombstones(&self) -> ! {
+        let api = self.api::<PartialObjectMeta<Tombstone>>();
+        self.tombstones.follow(api, watcher::Config::default(), drop, |_, _, _| {}).await
     }
 
     fn index_member(&self, name: &str, old: Option<&Enrollment>, new: Option<&Enrollment>) {
@@ -140,7 +152,7 @@ impl Enroller {
     where
         K: kube::Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
     {
-        found(self.api().get(name).await, name)
+        live::get(&self.api(), name).await
     }
 
     fn namespace(&self) -> &str {

@@ -4,9 +4,12 @@ use super::request::{Join, Refusal, Request, refuse};
 use lanyard_api::{
     cluster::Cluster,
     enrollment::Enrollment,
-    identity::{Mode, request::KEY_RETIRED},
+    identity::{AgentId, Mode, request::KEY_RETIRED},
     token::{JoinTokenSpec, Rejoin},
 };
+
+/// How many of a member's earlier IDs its Enrollment keeps.
+const EARLIER_IDS: usize = 16;
 
 /// What the hub holds that bears on one join.
 #[derive(Clone, Copy)]
@@ -17,6 +20,8 @@ pub struct Facts<'a> {
     pub cluster: Option<&'a Cluster>,
     /// The name that the asking member is enrolled under.
     pub member_name: Option<&'a str>,
+    /// Whether there is a Tombstone for the asking key.
+    pub has_tombstone: bool,
     /// Whether the CSR with this UID has yet to be answered.
     pub is_pending: &'a dyn Fn(&str) -> bool,
 }
@@ -51,6 +56,9 @@ pub fn join(request: &Request, join: &Join, facts: Facts) -> Result<Admission, R
     let own = facts.enrollment.filter(|enrollment| enrollment.spec.id == request.subject.id);
     if own.is_some_and(|own| own.spec.revoked_at.is_some()) {
         return refuse(KEY_RETIRED, "this key's identity was revoked");
+    }
+    if facts.has_tombstone {
+        return refuse(KEY_RETIRED, "this key's identity has left the fleet");
     }
     let new_token = "make a new one with `lanyard token create`";
     let Some(token) = facts.token else {
@@ -134,6 +142,26 @@ fn check_vacancy(request: &Request, join: &Join, rejoin: Option<Rejoin>, facts: 
     }
 }
 
+/// What a join means for the member that had the name before.
+#[derive(Debug, PartialEq)]
+pub enum Succession {
+    /// The same member goes on. It gets no Tombstone, or its grants would lapse in the middle of a rejoin.
+    SameMember { earlier_ids: Vec<AgentId> },
+    /// Another member takes the name. If the old one still exists, it has left the fleet.
+    OtherMember,
+}
+
+pub fn succession(old: &Enrollment, id: &AgentId, member_id: &str) -> Succession {
+    if old.spec.member_id != member_id && old.spec.id != *id {
+        return Succession::OtherMember;
+    }
+    let mut earlier_ids = old.spec.earlier_ids.clone();
+    earlier_ids.push(old.spec.id.clone());
+    earlier_ids.retain(|earlier| earlier != id);
+    earlier_ids.drain(..earlier_ids.len().saturating_sub(EARLIER_IDS));
+    Succession::SameMember { earlier_ids }
+}
+
 pub fn renewal(request: &Request, user: &str, enrollment: Option<&Enrollment>) -> Result<(), Refusal> {
     let is_own = |it: &Enrollment| {
         it.user_name().as_deref() == Some(user) && it.spec.id == request.subject.id && mode_of(it) == request.mode()
@@ -147,11 +175,19 @@ pub fn renewal(request: &Request, user: &str, enrollment: Option<&Enrollment>) -
 #[cfg(test)]
 mod tests {
     use super::{super::request::Purpose, *};
-    use lanyard_api::identity::{AgentId, Subject};
+    use lanyard_api::identity::Subject;
     use serde_json::{Value, json};
 
     /// The outcome for the key `new` on the member `m`, asking for the name `east` with the token `abcdef`.
-    fn outcome(mut token: Value, enrollment: Option<Value>) -> Result<Admission, &'static str> {
+    fn outcome(token: Value, enrollment: Option<Value>) -> Result<Admission, &'static str> {
+        outcome_with(token, enrollment, false)
+    }
+
+    fn outcome_with(
+        mut token: Value,
+        enrollment: Option<Value>,
+        has_tombstone: bool,
+    ) -> Result<Admission, &'static str> {
         let asked = Join { token: "abcdef".parse().unwrap(), member_id: "m".into() };
         let request = Request {
             uid: "now".into(),
@@ -170,6 +206,7 @@ mod tests {
             enrollment: enrollment.as_ref(),
             cluster: None,
             member_name: None,
+            has_tombstone,
             is_pending: &|uid| uid == "pending",
         };
         join(&request, &asked, facts).map_err(|refusal| refusal.reason)
@@ -194,9 +231,30 @@ mod tests {
     #[test]
     fn a_removed_or_revoked_identity_never_comes_back() {
         assert_eq!(outcome(used("new", "answered"), None), Err(KEY_RETIRED));
+        assert_eq!(outcome_with(json!({}), None, true), Err(KEY_RETIRED));
         let mut revoked = enrolled("new", "m", "abcdef").unwrap();
         revoked["revokedAt"] = json!("2029-01-01T00:00:00Z");
         assert_eq!(outcome(json!({"clusterName": "east", "rejoin": "Rebuilt"}), Some(revoked)), Err(KEY_RETIRED));
+    }
+
+    #[test]
+    fn a_rejoin_remembers_the_same_members_last_ids() {
+        let id = |key: u8| AgentId::of_key(&[key]);
+        let same = |keys: std::ops::Range<u8>| Succession::SameMember { earlier_ids: keys.map(id).collect() };
+        // The old Enrollment is of the member `m`, which has had the keys from 0 to `last`.
+        for (last, key, member, expected) in [
+            (0, 1, "m", same(0..1)),
+            (2, 3, "m", same(0..3)),
+            (2, 2, "m", same(0..2)),
+            (2, 2, "n", same(0..2)),
+            (16, 17, "m", same(1..17)),
+            (2, 3, "n", Succession::OtherMember),
+        ] {
+            let earlier: Vec<_> = (0..last).map(id).collect();
+            let spec = json!({"id": id(last), "earlierIDs": earlier, "memberID": "m", "joinToken": "t"});
+            let old = Enrollment::new("east", serde_json::from_value(spec).unwrap());
+            assert_eq!(succession(&old, &id(key), member), expected, "{last} {key} {member}");
+        }
     }
 
     #[test]

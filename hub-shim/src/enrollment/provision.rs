@@ -4,10 +4,11 @@ use super::{
     Enroller,
     answer::Pending,
     kept::{Kind, Wanted},
-    policy,
+    live, policy,
     request::Purpose,
     rights,
 };
+use crate::departure::tombstones::{self, Adoption};
 use anyhow::Context;
 use kube::api::{Patch, PatchParams, PostParams};
 use lanyard_api::{
@@ -15,7 +16,7 @@ use lanyard_api::{
     cluster::{Cluster, ClusterSpec, DEPARTURE_FINALIZER},
     enrollment::Enrollment,
 };
-use lanyard_daemon::{Next, ObjectKey, errors::code};
+use lanyard_daemon::{Next, ObjectKey, errors::code, read::guarded};
 use serde_json::json;
 
 impl Enroller {
@@ -35,7 +36,7 @@ impl Enroller {
         // A mirror that lags must neither hand back rights that were just revoked nor end a ServiceAccount.
         let enrollment = self.live::<Enrollment>(name.as_str()).await?;
         for (kind, key) in self.surplus(&name, enrollment.as_ref()) {
-            self.kept.remove(kind, &key).await.with_context(|| format!("delete {kind:?} {key}"))?;
+            self.remove(kind, &key).await.with_context(|| format!("delete {kind:?} {key}"))?;
         }
         let mut joins = Vec::<&Pending>::new();
         let mut renewed = Ok(());
@@ -76,6 +77,14 @@ impl Enroller {
         renewed.map(|()| Next::Done)
     }
 
+    async fn remove(&self, kind: Kind, key: &ObjectKey) -> kube::Result<()> {
+        if kind == Kind::ServiceAccount && tombstones::adopt_account(&self.context.client, key).await? == Adoption::Done
+        {
+            return Ok(());
+        }
+        self.kept.remove(kind, key).await
+    }
+
     async fn renew(&self, pending: &Pending, user: &str, enrollment: Option<&Enrollment>) -> anyhow::Result<()> {
         match policy::renewal(&pending.request, user, enrollment) {
             Ok(()) => self.approve(pending).await,
@@ -97,10 +106,11 @@ impl Enroller {
         wanted
     }
 
-    /// The rights of an identity that is revoked or gone, and the ServiceAccounts of all but the present one.
+    /// The rights of an identity that is revoked or gone, and the ServiceAccounts of all but the present one. A revoked
+    /// identity keeps its account, with no rights, so that it can still learn of a departure.
     fn surplus(&self, name: &ClusterName, enrollment: Option<&Enrollment>) -> Vec<(Kind, ObjectKey)> {
         let valid = enrollment.filter(|enrollment| enrollment.user_name().is_some());
-        let account = valid.and_then(Enrollment::subject).map(|subject| subject.service_account());
+        let account = enrollment.and_then(Enrollment::subject).map(|subject| subject.service_account());
         let rights =
             rights::places(name).into_iter().filter(|(kind, key)| valid.is_none() && self.kept.has(*kind, key));
         let accounts = self.kept.accounts_of(name).into_iter().filter(|key| Some(&key.name) != account.as_ref());
@@ -117,10 +127,11 @@ impl Enroller {
             Err(error) if code(&error) == Some(409) => {}
             created => return created.map(|_| true),
         }
-        let existing = api.get(name.as_str()).await?;
+        let existing = guarded(&api).get(name.as_str()).await.and_then(live::decoded)?;
         let stays = existing.metadata.deletion_timestamp.is_none();
         if stays && existing.spec.id != id {
-            api.patch(name.as_str(), &PatchParams::default(), &Patch::Merge(json!({"spec": {"id": id}}))).await?;
+            let patch = Patch::Merge(json!({"spec": {"id": id}}));
+            guarded(&api).patch(name.as_str(), &PatchParams::default(), &patch).await?;
         }
         Ok(stays)
     }

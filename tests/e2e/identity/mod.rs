@@ -1,15 +1,23 @@
 //! An identity after its join: renewal, CA rotation, revocation, and hubs that sign no certificates.
 
 mod accounts;
+mod other_hub;
 mod renewal;
 mod revocation;
 mod rotation;
 
 use crate::join::CSRS;
 use lanyard_tests::prelude::*;
+use tokio::sync::OnceCell;
 
 /// So that a test need not wait 30 s for the agent's next look at the hub.
-const CHECK_OFTEN: &str = "--hub-check-interval=1s";
+pub const CHECK_OFTEN: &str = "--hub-check-interval=1s";
+
+/// A hub with `identity: serviceAccount` that tests share.
+pub async fn accounts_hub() -> Result<&'static Hub> {
+    static HUB: OnceCell<Hub> = OnceCell::const_new();
+    HUB.get_or_try_init(|| Hub::start(&["identity=serviceAccount"])).await
+}
 
 /// Writes a Work with one ConfigMap, and gives the ConfigMap's path on the member.
 async fn send_work(hub: &Hub, member: &Member) -> Result<String> {
@@ -44,7 +52,7 @@ pub async fn wait_cut_off(agent: &Session, name: &str) -> Result<()> {
     .await
 }
 
-async fn wait_metric(daemon: &Daemon, name: &str, at_least: f64) -> Result<()> {
+pub async fn wait_metric(daemon: &Daemon, name: &str, at_least: f64) -> Result<()> {
     eventually(&format!("{name} reaches {at_least}"), || async {
         let value = daemon.metric(name, &[]).await?;
         ensure!(value >= at_least, "it is {value}");

@@ -3,7 +3,9 @@ use crate::join::*;
 
 #[tokio::test]
 async fn a_revoked_credential_stays_dead_and_the_same_member_rejoins() -> Result<()> {
-    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (hub, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    // `lanyard revoke` ends every watch on a hub, which other tests on a shared one might notice.
+    let hub = Hub::on(&hub, &[]).await?;
     let name = unique("revoked");
     // A token with uses left must not bring a revoked member back.
     let token = hub.token(&["--uses=5", "--name-prefix", &name, "--label=tier=gold"]).await?;
@@ -60,4 +62,36 @@ async fn a_revoked_credential_stays_dead_and_the_same_member_rejoins() -> Result
     simulate(&hub, &rejoin_token(&["--rebuilt"]).await?, &name, &new_uid).await??;
     assert_eq!(hub.get(&member.cluster_path()).await?["spec"]["id"], new_uid);
     Ok(())
+}
+
+#[tokio::test]
+async fn revoking_ends_the_watches_that_the_agent_has_open() -> Result<()> {
+    use futures::AsyncReadExt;
+    let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let bystander = Join::new(&hub, "west").run(&plane).await?;
+    let agent = simulate(&hub, &hub.token(&[]).await?, "east", "uid").await??;
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let crd_specs =
+        async || anyhow::Ok(hub.list(crds).await?.iter().map(|crd| crd["spec"].clone()).collect::<Vec<_>>());
+    let before = crd_specs().await?;
+
+    let mut watches = Vec::new();
+    for collection in [
+        "/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-east/works",
+        "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/karmada-es-east/clusterpermissions",
+    ] {
+        eventually("the agent has its rights", || agent.get(collection)).await?;
+        let request = http::Request::get(format!("{collection}?watch=true&timeoutSeconds=600")).body(Vec::new())?;
+        watches.push(Box::pin(agent.client().request_stream(request).await?));
+    }
+    hub.lanyard(&["revoke", "east"]).await?;
+    for mut watch in watches {
+        let mut events = Vec::new();
+        let ended = tokio::time::timeout(Duration::from_secs(90), watch.read_to_end(&mut events)).await;
+        ended.context("the watch is still open")??;
+    }
+    wait_cut_off(&agent, "east").await?;
+    assert_eq!(crd_specs().await?, before);
+    assert_delivers(&hub, &bystander).await
 }

@@ -43,6 +43,7 @@ pub async fn assert_agent_rights(hub: &Hub, agent: &Session, name: &str) -> Resu
         ("", "get", "customresourcedefinitions works.work.karmada.io"),
         ("", "get", "customresourcedefinitions clusterpermissions.rbac.open-cluster-management.io"),
         ("", "create get", "certificatesigningrequests"),
+        ("", "get", "tombstones"),
         (own, "get list watch patch", "works"),
         (own, "get list watch patch", "clusterpermissions"),
         (own, "patch", "works/status"),
@@ -54,8 +55,22 @@ pub async fn assert_agent_rights(hub: &Hub, agent: &Session, name: &str) -> Resu
     assert_rights(hub, agent, &table).await
 }
 
+pub async fn assert_departed_rights(hub: &Hub, agent: &Session, name: &str) -> Result<()> {
+    let table = [("", "get", "tombstones"), ("kube-public", "get", "configmaps cluster-info")];
+    assert_rights(hub, agent, &table).await?;
+    for namespace in [&format!("karmada-es-{name}"), "karmada-cluster"] {
+        assert_eq!(listed(agent, namespace).await?, listed(agent, "default").await?, "in {namespace}");
+    }
+    Ok(())
+}
+
 pub async fn assert_token_rights(hub: &Hub, token: &str) -> Result<()> {
-    assert_rights(hub, &holder(hub, token).await?, &[("", "create get", "certificatesigningrequests")]).await
+    let mut table = vec![("", "create get", "certificatesigningrequests")];
+    // Its ServiceAccount is in the agents' group.
+    if token.parse::<lanyard_api::token::Token>()?.mode() == lanyard_api::identity::Mode::ServiceAccount {
+        table.push(("", "get", "tombstones"));
+    }
+    assert_rights(hub, &holder(hub, token).await?, &table).await
 }
 
 #[tokio::test]

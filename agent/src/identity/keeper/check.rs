@@ -31,7 +31,7 @@ impl Access {
         self.failing_for.is_some_and(|(first, last)| last - first >= CONFIRM_AFTER)
     }
 
-    /// A member never leaves a hub that still takes it for another one.
+    /// A token for another hub is ignored while the present hub still accepts the credential.
     pub fn lets_token_be_tried(&self) -> bool {
         match &self.current {
             None => self.settings.is_none(),
@@ -69,6 +69,10 @@ impl Keeper<'_> {
             _ => Ok(()),
         };
         let probed = hub::probe(&self.context.hub.client(), self.context.cluster()).await;
+        // Also after a good probe: a hub may let every user read Clusters, and the name may have a new holder.
+        if probed.as_ref().err().is_none_or(Failure::is_rejection) {
+            self.look_for_tombstone(self.context.hub.client()).await;
+        }
         if let Ok(offset) = probed {
             self.clock_offset = offset;
             self.follow_ca().await;
@@ -89,10 +93,15 @@ impl Keeper<'_> {
     async fn move_to(&mut self, settings: &JoinSettings) -> Result<(), Failure> {
         let carried = settings.token.as_ref().and_then(Token::hub_ca);
         let endpoint = discovery::locate(&settings.server, &settings.trust, carried, None).await?;
-        let Some(moved) = self.credential().map(|current| Credential { endpoint, ..current.clone() }) else {
-            return Ok(());
-        };
-        self.try_out(&moved).await?;
+        let Some(current) = self.credential() else { return Ok(()) };
+        let moved = current.moved_to(endpoint)?;
+        if let Err(failure) = self.try_out(&moved).await {
+            // The cluster may have left before its hub moved.
+            if failure.is_rejection() {
+                self.look_for_tombstone_with(&moved).await;
+            }
+            return Err(failure);
+        }
         self.identity.credential = Some(moved);
         self.identity.notes.applied_settings = settings_digest(settings);
         self.commit().await

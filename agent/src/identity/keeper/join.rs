@@ -11,12 +11,13 @@ use crate::identity::{
     store::Notes,
 };
 use k8s_openapi::api::core::v1::Namespace;
-use kube::Api;
+use kube::{Api, ResourceExt, core::PartialObjectMeta};
 use lanyard_api::{
-    identity::{join::JoinSettings, request::KEY_RETIRED},
+    identity::{Trust, join::JoinSettings, request::KEY_RETIRED},
     names::digest,
     token::Token,
 };
+use lanyard_daemon::read::guarded;
 use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
@@ -38,6 +39,9 @@ impl Keeper<'_> {
     }
 
     pub(super) async fn join(&mut self, settings: &Settings) -> Result<(), Failure> {
+        if let Some(departure) = self.departure().filter(|_| self.unused_token(settings).is_none()) {
+            return Err(departure);
+        }
         let valid = settings.as_ref().map_err(Failure::clone)?;
         let token = self.unused_token(settings).ok_or_else(|| self.why_no_token())?;
         let attempt = match &mut self.joining {
@@ -63,12 +67,19 @@ impl Keeper<'_> {
     }
 
     async fn prepare(&mut self, settings: &JoinSettings, token: &Token) -> Result<Attempt, Failure> {
-        let known = self.credential().filter(|_| settings_digest(settings) == self.identity.notes.applied_settings);
-        let hub = match known {
-            Some(credential) => credential.endpoint.clone(),
+        let is_same_hub = settings_digest(settings) == self.identity.notes.applied_settings;
+        let hub = match self.identity.credential.as_ref().filter(|_| is_same_hub) {
+            Some(credential) => {
+                // A caBundle may be a load balancer's, which no token can be checked against.
+                if let Trust::Pins(_) = settings.trust {
+                    discovery::check_token(&credential.endpoint, token).await?;
+                }
+                credential.endpoint.clone()
+            }
             None => discovery::locate(&settings.server, &settings.trust, token.hub_ca(), Some(token)).await?,
         };
-        let system = Api::<Namespace>::all(self.context.member.client()).get_metadata("kube-system").await;
+        let namespaces = guarded(&Api::<PartialObjectMeta<Namespace>>::all(self.context.member.client()));
+        let system = namespaces.get("kube-system").await;
         let system = system.map_err(|error| Failure::of_member("read the namespace kube-system", &error))?;
         let key = match &self.identity.pending_key {
             Some(key) => key.clone(),
@@ -76,7 +87,7 @@ impl Keeper<'_> {
         };
         // The hub ties the token's use to this key, so it must outlive a crash.
         self.commit().await?;
-        let (cluster, member_id) = (self.context.cluster().clone(), system.metadata.uid.unwrap_or_default());
+        let (cluster, member_id) = (self.context.cluster().clone(), system.uid().unwrap_or_default());
         Attempt::join(
             &hub,
             token,

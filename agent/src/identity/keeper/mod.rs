@@ -2,6 +2,7 @@
 //! A change of the join Secret cuts a step short, so every `await` here leaves a state that the next step can go on from.
 
 mod check;
+mod departure;
 mod join;
 mod renew;
 
@@ -11,7 +12,7 @@ use super::{
     request::{Attempt, SLOWEST_POLL},
     store::{Identity, Store},
 };
-use crate::Context;
+use crate::{Context, Membership};
 use check::Access;
 use jiff::SignedDuration;
 use lanyard_api::{
@@ -71,8 +72,10 @@ impl Pace {
     }
 }
 
-pub(super) async fn run(context: &Context, store: &Store) -> ! {
+/// Returns once a departure, or the join after one, is stored.
+pub(super) async fn run(context: &Context, store: &Store) {
     store.synced().await;
+    let at_start = store.load().membership();
     let mut keeper = Keeper {
         context,
         store,
@@ -96,13 +99,23 @@ pub(super) async fn run(context: &Context, store: &Store) -> ! {
                     tracing::warn!(error = ?failure.message, "failed; will retry");
                 }
             }
+            let membership = keeper.identity.membership();
+            // The cluster can leave and join again within one step, and then only the context shows it.
+            let has_changed = membership != at_start || membership != *context.membership.borrow();
+            if has_changed && failure.is_none() {
+                return true;
+            }
             logged = failure;
             let _ = tokio::time::timeout_at(keeper.pace.wake_at, store.identity_changed()).await;
+            false
         };
-        tokio::select! {
+        let has_changed = tokio::select! {
             biased;
-            () = store.settings_changed() => {}
-            () = round => {}
+            () = store.settings_changed() => false,
+            has_changed = round => has_changed,
+        };
+        if has_changed {
+            return;
         }
     }
 }
@@ -148,12 +161,17 @@ impl Keeper<'_> {
         lanyard_api::conditions::cut(&format!("joined the hub as {}{note}", self.context.cluster()), 2048)
     }
 
-    /// The stored credential, if it is for the name that the agent runs under.
+    /// The stored credential, if it is for the name that the agent runs under and that cluster has not left.
     fn credential(&self) -> Option<&Credential> {
-        self.identity.credential.as_ref().filter(|credential| credential.subject.cluster == *self.context.cluster())
+        let credential = self.identity.credential.as_ref().filter(|_| !self.has_departed());
+        credential.filter(|credential| credential.subject.cluster == *self.context.cluster())
     }
 
     async fn first_join(&mut self, settings: &Settings) -> (Phase, Option<Failure>) {
+        // An agent that was given another name still keeps the grants that it got under the old one.
+        if let Some(earlier) = self.identity.credential.clone().filter(|_| !self.has_departed()) {
+            self.look_for_tombstone_with(&earlier).await;
+        }
         match self.join(settings).await {
             Ok(()) => (Phase::Joined, None),
             Err(failure) => self.held_up(failure),
@@ -168,6 +186,9 @@ impl Keeper<'_> {
     /// `None` leaves the status as it is.
     async fn maintain(&mut self, settings: &Settings) -> Option<(Phase, Option<Failure>)> {
         self.check_if_due(settings).await;
+        if self.has_departed() {
+            return Some(self.first_join(settings).await);
+        }
         let trouble = self.access.current.clone();
         let mut unanswered = None;
         if let Some(token) = self.unused_token(settings).filter(|_| self.access.lets_token_be_tried()) {
@@ -215,7 +236,14 @@ impl Keeper<'_> {
     /// Stores the identity, and only then hands its credential to the rest of the agent.
     async fn commit(&mut self) -> Result<(), Failure> {
         self.report();
+        if self.has_departed() {
+            self.announce_departure();
+        }
         self.store.save(&self.identity).await?;
+        // Parts that have seen a departure never get a credential again: they start anew after the next join.
+        if *self.context.membership.borrow() == Membership::Departed {
+            return Ok(());
+        }
         let Some(credential) = self.credential() else { return Ok(()) };
         let kubeconfig = credential.to_kubeconfig();
         if kubeconfig != self.in_use {

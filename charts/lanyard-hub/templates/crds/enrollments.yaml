@@ -40,6 +40,15 @@ spec:
               Who the cluster's agent is. It has no status, so a restore from backup brings
               back all of it.
             properties:
+              earlierIDs:
+                description: |-
+                  The last IDs that the same member had before its rejoins, oldest first. They have no rights. If the member still
+                  holds one when the cluster leaves, it finds a Tombstone under that ID too.
+                items:
+                  description: A hash of the key that an agent joined with.
+                  pattern: ^[0-9a-f]{32}$
+                  type: string
+                type: array
               id:
                 description: >-
                   A hash of the key that the agent joined with. It is part of the agent's user
