@@ -15,4 +15,5 @@ mod karmada;
 mod permission;
 mod soak;
 mod undecodable;
+mod webhook;
 mod work;

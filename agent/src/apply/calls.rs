@@ -1,6 +1,9 @@
 //! The calls that the engine makes on one object. Each write says which object it means, so none can hit another.
 
-use super::{Kind, Live, ObjectId, object::set};
+use super::{
+    Kind, Live, ObjectId,
+    object::{set, text},
+};
 use http::{Method, header::CONTENT_TYPE};
 use kube::{Client, Resource};
 use lanyard_daemon::errors::{code, found};
@@ -52,6 +55,23 @@ impl Target<'_> {
         set(&mut patch, &["metadata", "uid"], uid);
         let path = format!("{}?fieldManager={}", self.path(), self.manager);
         found(self.send(Method::PATCH, path, "application/merge-patch+json", Some(&patch)).await, &self.id.name)
+    }
+
+    /// Makes the fields that karmada-agent set ours. Otherwise a field later dropped from the manifest would stay for
+    /// ever. `None` if the object is gone.
+    pub async fn adopt_fields(&self, live: Live) -> kube::Result<Option<Live>> {
+        let is_theirs =
+            |entry: &Value| text(entry, "/manager") == "karmada-agent" && entry.get("subresource").is_none();
+        let mut entries = live.managers().to_vec();
+        let Some(position) = entries.iter().position(is_theirs) else { return Ok(Some(live)) };
+        let mut adopted = entries.remove(position);
+        // A manager has only one entry, so an earlier one of ours must go. The apply that follows takes its fields again.
+        entries.retain(|entry| text(entry, "/manager") != self.manager);
+        set(&mut adopted, &["manager"], self.manager);
+        set(&mut adopted, &["operation"], "Apply");
+        entries.push(adopted);
+        let patch = json!({"metadata": {"resourceVersion": live.meta().resource_version, "managedFields": entries}});
+        self.merge(patch, live.uid()).await
     }
 
     /// Returns the object if finalizers hold it, and `None` if the one with this UID is gone.

@@ -1,82 +1,182 @@
-//! Who wants which object: the ledger's records, with an index by owner.
+//! Who wants which object: the ledger's records, with an index by holder.
 
 use super::{
     Wanted,
     record::{Applied, Claim, Orphaned, Owner, Record},
 };
-use crate::ledger::{Digest, Entry, Ledger};
+use crate::ledger::{Digest, Entry, Ledger, Urgency};
 use lanyard_api::{cluster::OrphanReason, conditions};
 use parking_lot::Mutex;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt,
+    sync::Arc,
+};
+use tokio_util::sync::CancellationToken;
+
+/// Whose objects a pass is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holder {
+    /// The Work or ClusterPermission of this name.
+    Owner(String),
+    /// The objects that no owner wants: a Work's orphans, or a ClusterPermission's leftovers.
+    Nobody,
+}
+
+impl Holder {
+    pub fn owner(name: &str) -> Self {
+        Self::Owner(name.to_owned())
+    }
+
+    pub fn is(&self, owner: &str) -> bool {
+        matches!(self, Self::Owner(name) if name == owner)
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Owner(name) => f.write_str(name),
+            Self::Nobody => f.write_str("the objects without an owner"),
+        }
+    }
+}
+
+/// A wanted object whose claim is in the ledger. Only [`Claims::claim`] makes one, and the engine writes nothing else,
+/// so no object can be created that the ledger would not know.
+pub struct Claimed {
+    owner: String,
+    wanted: Wanted,
+    is_new: bool,
+}
+
+impl Claimed {
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    pub fn wanted(&self) -> &Wanted {
+        &self.wanted
+    }
+
+    #[cfg(test)]
+    pub fn example(owner: &str, wanted: Wanted) -> Self {
+        Self { owner: owner.to_owned(), wanted, is_new: true }
+    }
+
+    /// Whether the ledger had no record of the object before this claim.
+    pub(super) fn is_new(&self) -> bool {
+        self.is_new
+    }
+}
 
 pub struct Claims {
-    pub ledger: Ledger<Record>,
-    /// Orphans stand under the empty name, which no owner can have.
-    by_owner: Mutex<BTreeSet<(String, Digest)>>,
+    ledger: Ledger<Record>,
+    by_holder: Mutex<BTreeSet<(Holder, Digest)>>,
 }
 
 impl Claims {
-    pub const NOBODY: &str = "";
-
     pub fn new(ledger: Ledger<Record>) -> Self {
-        let by_owner = ledger.all().iter().flat_map(|record| index_entries(record)).collect();
-        Self { ledger, by_owner: Mutex::new(by_owner) }
+        let by_holder = ledger.all().iter().flat_map(|record| index_entries(record)).collect();
+        Self { ledger, by_holder: Mutex::new(by_holder) }
     }
 
+    pub fn record(&self, key: Digest) -> Option<Arc<Record>> {
+        self.ledger.get(key)
+    }
+
+    /// The names of the owners that have a claim.
     pub fn owners(&self) -> BTreeSet<String> {
-        self.by_owner.lock().iter().map(|(owner, _)| owner.clone()).collect()
+        let index = self.by_holder.lock();
+        let names = index.iter().filter_map(|(holder, _)| match holder {
+            Holder::Owner(name) => Some(name.clone()),
+            Holder::Nobody => None,
+        });
+        names.collect()
     }
 
     pub fn of(&self, owner: &str) -> Vec<Arc<Record>> {
-        let index = self.by_owner.lock();
-        let keys = index.range((owner.to_owned(), Digest::default())..).take_while(|(name, _)| name == owner);
+        self.held_by(Holder::owner(owner))
+    }
+
+    pub fn orphans(&self) -> Vec<Arc<Record>> {
+        self.held_by(Holder::Nobody)
+    }
+
+    fn held_by(&self, holder: Holder) -> Vec<Arc<Record>> {
+        let index = self.by_holder.lock();
+        let keys = index.range((holder.clone(), Digest::default())..).take_while(|(other, _)| *other == holder);
         keys.filter_map(|(_, key)| self.ledger.get(*key)).collect()
     }
 
-    /// Notes that `owner` wants this object, which adopts it if it is an orphan. Returns whether it was unknown.
-    pub fn claim(&self, owner: &Owner, wanted: &Wanted) -> bool {
-        let old = self.ledger.get(wanted.key);
-        let claim = Claim { owner: owner.clone(), manifest: wanted.digest, keep: wanted.keep };
-        if old.as_ref().is_some_and(|record| record.claims.contains(&claim)) {
-            return false;
-        }
-        let version = wanted.kind.resource.version.clone();
-        let mut record = old.as_deref().cloned().unwrap_or_else(|| Record {
-            id: wanted.id.clone(),
-            version,
-            applied: None,
-            claims: Vec::new(),
-            orphaned: None,
-        });
-        record.claims.retain(|claim| claim.owner.name != owner.name);
-        record.claims.reserve_exact(1);
-        record.claims.push(claim);
-        record.orphaned = None;
-        self.replace(old.as_deref(), Some(record));
-        old.is_none()
+    /// The group and kind of every recorded object.
+    pub(super) fn kinds(&self) -> HashSet<(String, String)> {
+        self.ledger.all().iter().map(|record| (record.id.group.clone(), record.id.kind.clone())).collect()
     }
 
-    pub fn set_applied(&self, wanted: &Wanted, applied: Applied) {
+    /// Notes that `owner` wants this object, which adopts it if it is an orphan.
+    pub fn claim(&self, owner: &Owner, wanted: Wanted) -> Claimed {
+        let old = self.ledger.get(wanted.key);
+        let claim = Claim { owner: owner.clone(), manifest: wanted.digest, keep: wanted.keep };
+        if !old.as_ref().is_some_and(|record| record.claims.contains(&claim)) {
+            let mut record = old.as_deref().cloned().unwrap_or_else(|| Record {
+                id: wanted.id.clone(),
+                version: wanted.kind.resource.version.clone(),
+                applied: None,
+                claims: Vec::new(),
+                orphaned: None,
+            });
+            record.claims.retain(|claim| claim.owner.name != owner.name);
+            record.claims.reserve_exact(1);
+            record.claims.push(claim);
+            record.orphaned = None;
+            self.replace(old.as_deref(), Some(record));
+        }
+        Claimed { owner: owner.name.clone(), wanted, is_new: old.is_none() }
+    }
+
+    /// Returns once the member's copy of the ledger has this record as it is now.
+    pub async fn save(&self, key: Digest, urgency: Urgency) -> kube::Result<()> {
+        self.ledger.save(key, urgency).await
+    }
+
+    /// Returns once the member's copy of the ledger has the UID of each object that exists for this owner.
+    pub async fn save_applied(&self, owner: &str) -> kube::Result<()> {
+        for record in self.of(owner) {
+            if record.applied.is_some() {
+                self.save(record.key(), Urgency::Now).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn keep_saved(&self, stopping: &CancellationToken) {
+        self.ledger.keep_saved(stopping).await;
+    }
+
+    pub(super) fn set_applied(&self, wanted: &Wanted, applied: Applied) {
         self.edit(wanted.key, |record| {
             record.version.clone_from(&wanted.kind.resource.version);
             record.applied = Some(applied);
         });
     }
 
-    pub fn set_gone(&self, key: Digest) {
+    pub(super) fn set_gone(&self, key: Digest) {
         self.edit(key, |record| {
             record.applied = None;
             record.orphaned = None;
         });
     }
 
-    /// Drops the claim. With the last one the record goes too, unless there is a reason to keep it as an orphan.
-    pub fn let_go(&self, owner: &str, key: Digest, orphan: Option<OrphanReason>) {
+    /// With the last claim the record goes too, unless there is a reason to keep it as an orphan.
+    pub(super) fn drop_claim(&self, owner: &str, key: Digest, orphan: Option<OrphanReason>) {
         self.edit(key, |record| {
             record.claims.retain(|claim| claim.owner.name != owner);
-            if let Some(reason) = orphan.filter(|_| record.claims.is_empty()) {
-                record.orphaned =
-                    Some(Box::new(Orphaned { owner: owner.to_owned(), reason, since: conditions::now() }));
+            if record.claims.is_empty()
+                && let Some(reason) = orphan
+            {
+                let orphaned = Orphaned { owner: owner.to_owned(), reason, since: conditions::now() };
+                record.orphaned = Some(Box::new(orphaned));
             }
         });
     }
@@ -85,11 +185,12 @@ impl Claims {
         let Some(old) = self.ledger.get(key) else { return };
         let mut record = Record::clone(&old);
         edit(&mut record);
-        self.replace(Some(&old), Some(record).filter(|record| !record.claims.is_empty() || record.orphaned.is_some()));
+        let is_needed = !record.claims.is_empty() || record.orphaned.is_some();
+        self.replace(Some(&old), is_needed.then_some(record));
     }
 
     fn replace(&self, old: Option<&Record>, new: Option<Record>) {
-        let mut index = self.by_owner.lock();
+        let mut index = self.by_holder.lock();
         for entry in old.into_iter().flat_map(index_entries) {
             index.remove(&entry);
         }
@@ -102,15 +203,15 @@ impl Claims {
     }
 }
 
-fn index_entries(record: &Record) -> Vec<(String, Digest)> {
+fn index_entries(record: &Record) -> Vec<(Holder, Digest)> {
     let key = record.key();
-    record.owners().map(|owner| (owner.to_owned(), key)).collect()
+    record.holders().map(|holder| (holder, key)).collect()
 }
 
 impl Record {
     /// Who must hear of a change to this object.
-    pub fn owners(&self) -> impl Iterator<Item = &str> {
-        let nobody = self.orphaned.as_ref().map(|_| Claims::NOBODY);
-        self.claims.iter().map(|claim| claim.owner.name.as_str()).chain(nobody)
+    pub(super) fn holders(&self) -> impl Iterator<Item = Holder> {
+        let nobody = self.orphaned.as_ref().map(|_| Holder::Nobody);
+        self.claims.iter().map(|claim| Holder::owner(&claim.owner.name)).chain(nobody)
     }
 }

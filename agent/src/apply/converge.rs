@@ -1,199 +1,224 @@
-//! Making one object what its owner wants.
+//! Making one object what its owner wants: the calls that carry out what [`decide`] says.
 
 use super::{
-    Applied, ApplyError, Engine, FailSafe, Live, Rules, Seen, Wanted,
+    Applied, ApplyError, Claimed, Engine, Live, OnDoubt, Rules, Seen, Wanted,
     calls::Target,
-    object::{self, text},
+    decide::{Action, decide},
 };
-use crate::ledger::Digest;
+use crate::ledger::Urgency;
 use kube::Resource;
-use lanyard_api::markers::MANAGED_LABEL;
-use lanyard_daemon::{errors::code, metrics};
-use parking_lot::Mutex;
-use prometheus_client::metrics::{counter::Counter, family::Family};
-use serde_json::{Value, json};
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-    time::{Duration, Instant},
-};
+use lanyard_daemon::errors::code;
+use serde_json::Value;
+use std::{sync::Arc, time::Duration};
+use tokio::time::timeout;
 
-/// A workload that needs more repairs than this is in a fight with a controller, which writing faster cannot win.
-const REPAIRS_PER_WINDOW: u32 = 10;
-const REPAIR_WINDOW: Duration = Duration::from_secs(30);
+/// How long an update that takes access away may take, before the object is deleted instead.
+const NARROW_WITHIN: Duration = Duration::from_secs(3);
 
-static REPAIRS: LazyLock<Family<[(&str, &str); 1], Counter>> =
-    LazyLock::new(|| metrics::register("drift_repairs", "Objects put back after someone changed or deleted them"));
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a call of the engine did to the member.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     None,
-    /// The owner's wish is new.
+    /// The manifest is new.
     Applied,
-    /// The wish is as before, and someone changed or deleted the object.
-    Repaired,
+    /// The manifest is as before, and someone had changed or deleted the object. This is its UID now.
+    Repaired(String),
+    Deleted,
 }
 
-pub(super) struct Repairs {
-    recent: Mutex<HashMap<Digest, (Instant, u32)>>,
-    total: Counter,
+/// How an object compares with its manifest, going by the ledger and the watch alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Drift {
+    None,
+    /// It has yet to be created.
+    Absent,
+    /// It may exist in another form.
+    Differs,
+    /// It is as the owner of this name wants it, which is not as the manifest says.
+    HeldBy(String),
 }
 
-impl Repairs {
-    pub fn new(domain: &'static str) -> Self {
-        Self { recent: Mutex::default(), total: REPAIRS.get_or_create(&[("domain", domain)]).clone() }
-    }
-
-    fn count(&self, key: Digest) {
-        self.total.inc();
-        let mut recent = self.recent.lock();
-        recent.retain(|_, (since, _)| since.elapsed() < REPAIR_WINDOW);
-        recent.entry(key).or_insert((Instant::now(), 0)).1 += 1;
-    }
-
-    fn too_many(&self, key: Digest) -> bool {
-        self.recent
-            .lock()
-            .get(&key)
-            .is_some_and(|(since, n)| *n >= REPAIRS_PER_WINDOW && since.elapsed() < REPAIR_WINDOW)
-    }
+enum Written {
+    Changed(Live),
+    Unchanged(Live),
 }
 
 impl<R: Rules> Engine<R> {
-    /// Call after claiming the object; `is_new` is what the claim returned. Makes no call if the object is as it should be.
-    pub async fn converge(
-        &self,
-        owner: &str,
-        wanted: &Wanted,
-        is_new: bool,
-    ) -> Result<(Change, Arc<Seen<R::Detail>>), ApplyError> {
-        let _lock = self.lock(wanted.key).await;
-        let record = self.claims.ledger.get(wanted.key).ok_or(ApplyError::Raced)?;
+    /// Makes no call if the object is as it should be.
+    pub async fn converge(&self, claimed: &Claimed) -> Result<(Change, Arc<Seen<R::Detail>>), ApplyError> {
+        let wanted = claimed.wanted();
+        let _lock = self.locks.lock(wanted.key).await;
+        let record = self.claims.record(wanted.key).ok_or(ApplyError::Raced)?;
         let last = record.applied.as_ref();
-        let same_wish = last.filter(|last| last.manifest == wanted.digest);
-        let mut likely_absent = is_new;
-        if let Some(last) = same_wish {
-            let seen = self.seen(&wanted.kind, &wanted.id).await;
-            likely_absent = seen.is_none() && self.is_watched(&wanted.kind);
-            if let Some(seen) = seen
-                && (&seen.uid, seen.fingerprint, seen.terminating) == (&last.uid, last.fingerprint, false)
-            {
-                return Ok((Change::None, seen));
+        let mut likely_absent = claimed.is_new();
+        if let Some(last) = last.filter(|last| last.manifest == wanted.digest) {
+            match self.watches.get(&wanted.kind, &wanted.id).await {
+                Some(seen) if seen.matches(last) => return Ok((Change::None, seen)),
+                Some(_) => likely_absent = false,
+                None => likely_absent = self.watches.error(&wanted.kind).is_none(),
             }
-            if R::FAIL_SAFE == FailSafe::Stay && self.repairs.too_many(wanted.key) {
+            if R::ON_DOUBT == OnDoubt::Keep && self.repairs.too_many(wanted.key) {
                 return Err(ApplyError::Contested);
             }
-        } else if let Some(holder) = record.other_holder(owner) {
-            return Err(ApplyError::Shared(holder.owner.name.clone()));
+        } else if let Some(other) = record.other_holder(claimed.owner()) {
+            return Err(ApplyError::Shared(other.owner.name.clone()));
         }
 
-        let _turn = self.writing.acquire().await;
-        let (wrote, live) = self.write(wanted, last, likely_absent).await.inspect_err(|error| match error {
-            ApplyError::Api(error) if code(error) == Some(404) => self.kinds.forget(&wanted.kind),
-            ApplyError::Foreign(_) => self.claims.set_gone(wanted.key),
+        if last.is_none() {
+            // A create or a takeover is recorded before it happens, so that no crash can leave an object that the
+            // ledger does not know.
+            self.claims.save(wanted.key, R::ON_DOUBT.urgency()).await.map_err(ApplyError::Ledger)?;
+        }
+        let written = self.writing.run(|| self.write(wanted, last, likely_absent)).await;
+        match &written {
+            Err(ApplyError::Api(error)) if code(error) == Some(404) => self.kinds.forget(&wanted.kind),
+            Err(ApplyError::Foreign(_)) => self.claims.set_gone(wanted.key),
             _ => {}
-        })?;
-        let seen = self.note(&wanted.kind, &live);
-        let replicas = wanted.manifest.pointer("/spec/replicas").and_then(Value::as_i64);
-        let applied =
-            Applied { uid: seen.uid.clone(), manifest: wanted.digest, fingerprint: seen.fingerprint, replicas };
-        self.claims.set_applied(wanted, applied);
-        if !wrote && same_wish.is_some() {
-            return Ok((Change::None, seen));
         }
-        self.wake_owners(wanted.key, Some(owner));
-        if same_wish.is_none() {
-            return Ok((Change::Applied, seen));
-        }
-        self.repairs.count(wanted.key);
-        tracing::info!(object = ?wanted.id.to_string(), owner, "repaired");
-        Ok((Change::Repaired, seen))
+        Ok(self.record_write(claimed, last, written?))
     }
 
-    /// Returns whether the member changed, and the object as it is now.
-    async fn write(
-        &self,
-        wanted: &Wanted,
-        last: Option<&Applied>,
-        likely_absent: bool,
-    ) -> Result<(bool, Live), ApplyError> {
+    /// Makes no call, so it needs [`Self::first_lists`] to have resolved. While the watch is down, an object counts
+    /// as it was last applied.
+    pub fn drift(&self, owner: &str, wanted: &Wanted) -> Drift {
+        let seen = self.watches.get_now(&wanted.kind, &wanted.id);
+        let is_watched = self.watches.error(&wanted.kind).is_none();
+        let record = self.claims.record(wanted.key);
+        let Some(last) = record.as_ref().and_then(|record| record.applied.as_ref()) else {
+            return if is_watched && seen.is_none() { Drift::Absent } else { Drift::Differs };
+        };
+        if last.manifest != wanted.digest {
+            let holder = record.as_ref().and_then(|record| record.other_holder(owner));
+            return holder.map_or(Drift::Differs, |claim| Drift::HeldBy(claim.owner.name.clone()));
+        }
+        if !is_watched || seen.is_some_and(|seen| seen.matches(last)) { Drift::None } else { Drift::Differs }
+    }
+
+    /// Takes away whatever the object allows beyond its manifest: by an update if `may_update`, and else, or if that
+    /// fails, by deleting it. This takes no lock and shares no slot with [`Self::converge`], so it never waits behind a
+    /// write that hangs. Each of its writes names the UID, so it cannot hit an object that such a write makes.
+    pub async fn remove_excess(&self, claimed: &Claimed, may_update: bool) -> Result<Change, ApplyError> {
+        let wanted = claimed.wanted();
+        let record = self.claims.record(wanted.key).ok_or(ApplyError::Raced)?;
+        let last = record.applied.as_ref();
+        if record.other_holder(claimed.owner()).is_some() && last.is_some_and(|last| last.manifest != wanted.digest) {
+            return Ok(Change::None);
+        }
         let target = self.target(&wanted.kind, &wanted.id);
-        let manifest_for = |live: Option<&Live>| {
-            let mut manifest = Self::marked(wanted);
-            self.rules.adjust(&mut manifest, live, last);
-            manifest
-        };
-        let create = async || {
-            let saved = match R::FAIL_SAFE {
-                FailSafe::Stay => self.claims.ledger.save_unhurried(wanted.key).await,
-                // A revocation may be waiting for this pass to end.
-                FailSafe::Go => self.claims.ledger.save(wanted.key).await,
-            };
-            saved.map_err(ApplyError::Ledger)?;
-            Ok::<_, ApplyError>(target.create(manifest_for(None)).await?.map(|live| (true, live)))
-        };
-        // Asking first would most often only cost a call.
-        if likely_absent && let Some(created) = create().await? {
+        let Some(live) = self.removing.run(|| target.get()).await? else { return Ok(Change::None) };
+        let manifest = wanted.manifest(&self.rules, Some(&live), last);
+        match decide(&self.rules, wanted, &manifest, last, &live) {
+            Action::UpdateOrDelete if may_update => {
+                if let Ok(Ok(updated)) = timeout(NARROW_WITHIN, self.update(&target, manifest, &live)).await {
+                    return Ok(self.record_write(claimed, last, Written::Changed(updated)).0);
+                }
+            }
+            Action::UpdateOrDelete | Action::Replace => {}
+            Action::Conflict => return Err(ApplyError::Foreign(R::CONFLICT_REMEDY)),
+            _ => return Ok(Change::None),
+        }
+        self.removing.run(|| self.delete(&target, live.uid())).await?;
+        Ok(Change::Deleted)
+    }
+
+    async fn write(&self, wanted: &Wanted, last: Option<&Applied>, likely_absent: bool) -> Result<Written, ApplyError> {
+        // Reading first would most often only cost a call.
+        if likely_absent && let Some(created) = self.create(wanted, last).await? {
             return Ok(created);
         }
-        let may_exceed = R::FAIL_SAFE == FailSafe::Go && last.is_some_and(|last| last.manifest != wanted.digest);
-        let live = target.get().await.map_err(if may_exceed { ApplyError::NotRevoked } else { ApplyError::Api })?;
-        let Some(mut live) = live else { return create().await?.ok_or(ApplyError::Raced) };
-
-        let manifest = manifest_for(Some(&live));
-        let (ours, inherited) = (self.is_ours(wanted.key, last, &live), self.rules.inherits(&live));
-        if !(ours || inherited || self.rules.takes_over(&manifest, &live)) {
-            return Err(ApplyError::Foreign(R::CONFLICT_REMEDY));
-        }
-        if !ours {
-            self.claims.ledger.save(wanted.key).await.map_err(ApplyError::Ledger)?;
-        }
-        if live.is_terminating() || self.rules.needs_replacing(&wanted.id, &manifest, &live) {
-            match R::FAIL_SAFE {
-                FailSafe::Stay if live.is_terminating() => return Err(ApplyError::Terminating),
-                FailSafe::Stay => {
-                    target.check_creatable(&manifest_for(None)).await?;
-                    self.remove(&target, live.uid()).await?;
-                }
-                FailSafe::Go => self.remove(&target, live.uid()).await.map_err(ApplyError::NotRevoked)?,
-            }
-            return create().await?.ok_or(ApplyError::Raced);
-        }
-        let as_left = |last: &Applied| {
-            (last.uid.as_str(), last.manifest, last.fingerprint)
-                == (live.uid(), wanted.digest, self.rules.fingerprint(&live))
+        let target = self.target(&wanted.kind, &wanted.id);
+        let Some(mut live) = target.get().await? else {
+            return self.create(wanted, last).await?.ok_or(ApplyError::Raced);
         };
-        if last.is_some_and(as_left) && object::marker(&live.json, "labels", MANAGED_LABEL) == Some(R::LABEL) {
-            return Ok((false, live));
-        }
-        let version = live.meta().resource_version.clone();
-        if inherited {
-            live = adopt_fields(&target, live).await?;
-        }
-        let exceeds = self.rules.exceeds(&manifest, &live);
-        match target.update(manifest, &live).await {
-            Ok(updated) => Ok((updated.meta().resource_version != version, updated)),
-            Err(error) => {
-                if exceeds {
-                    self.remove(&target, live.uid()).await.map_err(ApplyError::NotRevoked)?;
+
+        let manifest = wanted.manifest(&self.rules, Some(&live), last);
+        let action = decide(&self.rules, wanted, &manifest, last, &live);
+        match action {
+            Action::Conflict => Err(ApplyError::Foreign(R::CONFLICT_REMEDY)),
+            Action::WaitUntilGone => Err(ApplyError::Terminating),
+            Action::Leave => Ok(Written::Unchanged(live)),
+            Action::ReplaceIfCreatable => {
+                target.check_creatable(&wanted.manifest(&self.rules, None, last)).await?;
+                self.delete(&target, live.uid()).await?;
+                self.create(wanted, last).await?.ok_or(ApplyError::Raced)
+            }
+            Action::Replace => {
+                self.delete(&target, live.uid()).await.map_err(ApplyError::NotRevoked)?;
+                self.create(wanted, last).await?.ok_or(ApplyError::Raced)
+            }
+            Action::Update | Action::UpdateOrDelete => {
+                let version_before = live.meta().resource_version.clone();
+                if self.rules.inherits(&live) {
+                    live = target.adopt_fields(live).await?.ok_or(ApplyError::Raced)?;
                 }
-                Err(error.into())
+                match self.update(&target, manifest, &live).await {
+                    Ok(updated) if updated.meta().resource_version == version_before => Ok(Written::Unchanged(updated)),
+                    Ok(updated) => Ok(Written::Changed(updated)),
+                    Err(refusal) => {
+                        if action == Action::UpdateOrDelete {
+                            self.delete(&target, live.uid()).await.map_err(ApplyError::NotRevoked)?;
+                        }
+                        Err(refusal.into())
+                    }
+                }
             }
         }
+    }
+
+    async fn update(&self, target: &Target<'_>, manifest: Value, live: &Live) -> kube::Result<Live> {
+        if let Some(patch) = self.rules.patch_before_apply(live) {
+            target.merge(patch, live.uid()).await?;
+        }
+        target.update(manifest, live).await
+    }
+
+    /// `None` if the name is taken.
+    async fn create(&self, wanted: &Wanted, last: Option<&Applied>) -> Result<Option<Written>, ApplyError> {
+        let manifest = wanted.manifest(&self.rules, None, last);
+        Ok(self.target(&wanted.kind, &wanted.id).create(manifest).await?.map(Written::Changed))
+    }
+
+    /// Brings the cache and the ledger up to date with what the member answered.
+    fn record_write(
+        &self,
+        claimed: &Claimed,
+        last: Option<&Applied>,
+        written: Written,
+    ) -> (Change, Arc<Seen<R::Detail>>) {
+        let (wanted, owner) = (claimed.wanted(), claimed.owner());
+        let (Written::Changed(live) | Written::Unchanged(live)) = &written;
+        let seen = Arc::new(Seen::of(&self.rules, &wanted.kind, live));
+        self.watches.insert_own_write(&wanted.kind, live, seen.clone());
+        let applied = Applied {
+            uid: seen.uid.clone(),
+            manifest: wanted.digest,
+            fingerprint: seen.fingerprint,
+            replicas: wanted.replicas,
+        };
+        self.claims.set_applied(wanted, applied);
+        self.unrecorded.forget(wanted.key, &seen.uid);
+
+        let is_same_manifest = last.is_some_and(|last| last.manifest == wanted.digest);
+        let change = match written {
+            _ if !is_same_manifest => Change::Applied,
+            Written::Unchanged(_) => return (Change::None, seen),
+            Written::Changed(_) => {
+                self.repairs.count(wanted.key);
+                tracing::info!(object = ?wanted.id.to_string(), owner, "repaired");
+                Change::Repaired(seen.uid.clone())
+            }
+        };
+        self.enqueue_holders(wanted.key, Some(owner));
+        (change, seen)
     }
 }
 
-/// Makes the fields that karmada-agent set ours. Otherwise a field later dropped from the manifest would stay for ever.
-async fn adopt_fields(target: &Target<'_>, live: Live) -> Result<Live, ApplyError> {
-    let is_theirs = |entry: &Value| text(entry, "/manager") == "karmada-agent" && entry.get("subresource").is_none();
-    let mut entries = live.managers().to_vec();
-    let Some(position) = entries.iter().position(is_theirs) else { return Ok(live) };
-    let mut adopted = entries.remove(position);
-    // An earlier entry of ours must give way, as a manager has only one; the apply that follows claims its fields again.
-    entries.retain(|entry| text(entry, "/manager") != target.manager);
-    object::set(&mut adopted, &["manager"], target.manager);
-    object::set(&mut adopted, &["operation"], "Apply");
-    entries.push(adopted);
-    let patch = json!({"metadata": {"resourceVersion": live.meta().resource_version, "managedFields": entries}});
-    target.merge(patch, live.uid()).await?.ok_or(ApplyError::Raced)
+impl OnDoubt {
+    fn urgency(self) -> Urgency {
+        match self {
+            Self::Keep => Urgency::MayShareWrite,
+            // People wait for a grant, and grants seldom come in backlogs.
+            Self::Remove => Urgency::Now,
+        }
+    }
 }

@@ -1,24 +1,36 @@
-//! The engine under both Works and ClusterPermissions: it keeps wanted objects on the member, and lets go of others.
+//! The engine under both Works and ClusterPermissions. An owner (one Work or ClusterPermission) claims the objects that
+//! it wants, has the engine converge each of them, and releases those that it no longer wants.
 
 mod calls;
 mod claims;
 mod converge;
+mod decide;
 mod error;
 mod kinds;
+mod leftovers;
+mod limiter;
+mod locks;
 pub mod object;
 mod record;
 mod release;
-mod strays;
+mod repairs;
+mod rules;
 mod undeclared;
+mod wanted;
 mod watches;
 
-pub use claims::Claims;
-pub use converge::Change;
+pub use claims::{Claimed, Claims, Holder};
+pub use converge::{Change, Drift};
+#[cfg(test)]
+pub use decide::{Action, decide};
 pub use error::ApplyError;
-pub use kinds::Kind;
+pub use kinds::{Kind, Kinds};
+pub use leftovers::Leftover;
 pub use object::{Live, ObjectId};
 pub use record::{Applied, Claim, Owner, Record};
 pub use release::Disposal;
+pub use rules::{OnDoubt, Rules};
+pub use wanted::Wanted;
 pub use watches::Seen;
 
 use crate::{
@@ -26,132 +38,97 @@ use crate::{
     ledger::{Digest, Ledger},
 };
 use calls::Target;
-use kinds::Kinds;
 use kube::Client;
-use lanyard_api::markers::{MADE_AS_ANNOTATION, MANAGED_LABEL};
-use lanyard_daemon::Queue;
-use parking_lot::Mutex;
-use serde_json::Value;
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
-use tokio::sync::{OwnedMutexGuard, Semaphore};
+use lanyard_daemon::{ObjectKey, Queue};
+use leftovers::Unrecorded;
+use limiter::Limiter;
+use locks::ObjectLocks;
+use repairs::Repairs;
+use std::sync::Arc;
 use watches::Watches;
 
 /// Objects being written at once. Removals have their own allowance, so they never wait behind creations.
 const CALLS_AT_ONCE: usize = 64;
 
-/// What to do when it is not clear that an object is right.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FailSafe {
-    /// Workloads.
-    Stay,
-    /// Access.
-    Go,
-}
-
-/// What differs between workloads and access.
-pub trait Rules: Send + Sync + 'static {
-    /// The value of [`MANAGED_LABEL`], and the name of the ledger's book.
-    const LABEL: &'static str;
-    const FIELD_MANAGER: &'static str;
-    const FAIL_SAFE: FailSafe;
-    /// What to do about an object that is in the way.
-    const CONFLICT_REMEDY: &'static str;
-    /// Whether a field that the member does not know is left out, rather than an error.
-    const DROPS_UNKNOWN_FIELDS: bool = false;
-    /// What the owner wants to know about each object.
-    type Detail: PartialEq + Send + Sync;
-
-    fn detail(&self, kind: &Kind, live: &Live) -> Self::Detail;
-
-    /// Changes whenever someone changes a part of the object that is ours to decide.
-    fn fingerprint(&self, live: &Live) -> Digest;
-
-    /// Whether an earlier agent made this object for the same hub.
-    fn inherits(&self, _live: &Live) -> bool {
-        false
-    }
-
-    /// Whether the manifest asks for an object that someone else made.
-    fn takes_over(&self, _manifest: &Value, _live: &Live) -> bool {
-        false
-    }
-
-    /// Adjusts the manifest to the object that is there, and to what was applied last.
-    fn adjust(&self, _manifest: &mut Value, _live: Option<&Live>, _last: Option<&Applied>) {}
-
-    /// Whether no apply can turn the object into the manifest.
-    fn needs_replacing(&self, id: &ObjectId, manifest: &Value, live: &Live) -> bool;
-
-    /// Whether the object allows something that the manifest does not, so that it must go if it cannot be changed.
-    fn exceeds(&self, _manifest: &Value, _live: &Live) -> bool {
-        false
-    }
-}
-
-/// One object as an owner wants it.
-pub struct Wanted {
-    pub kind: Arc<Kind>,
-    pub id: ObjectId,
-    pub key: Digest,
-    manifest: Value,
-    pub digest: Digest,
-    /// It stays when the owner lets go.
-    pub keep: bool,
-}
-
-impl Wanted {
-    pub fn new(kind: Arc<Kind>, id: ObjectId, mut manifest: Value, keep: bool) -> Self {
-        if kind.namespaced {
-            object::set(&mut manifest, &["metadata", "namespace"], id.namespace.as_str());
-        } else {
-            object::take(&mut manifest, "/metadata", "namespace");
-        }
-        Self { key: id.key(), digest: Digest::of_json(&manifest), kind, id, manifest, keep }
-    }
-}
-
 pub struct Engine<R: Rules> {
-    pub rules: R,
-    pub claims: Claims,
-    pub kinds: Kinds,
+    rules: R,
+    claims: Claims,
+    kinds: Kinds,
     client: Client,
-    /// Gets the name of each owner whose objects need another look.
-    owners: Queue<String>,
+    /// The controller's queue, which gets each holder whose objects need another look.
+    queue: Queue<Holder>,
     watches: Watches<R::Detail>,
-    locks: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
-    repairs: converge::Repairs,
-    writing: Semaphore,
-    removing: Semaphore,
+    unrecorded: Unrecorded,
+    locks: ObjectLocks,
+    repairs: Repairs,
+    writing: Limiter,
+    removing: Limiter,
 }
 
 impl<R: Rules> Engine<R> {
     /// Returns once the ledger has been read.
-    pub async fn open(context: &Context, rules: R, owners: Queue<String>) -> Self {
+    pub async fn open(context: &Context, rules: R, queue: Queue<Holder>) -> Self {
         let client = context.member.client();
         Self {
+            watches: Watches::new(rules.always_watched()),
             rules,
             claims: Claims::new(Ledger::open(client.clone(), context.namespace(), R::LABEL).await),
             kinds: Kinds::new(client.clone()),
             client,
-            owners,
-            watches: Watches::default(),
-            locks: Mutex::default(),
-            repairs: converge::Repairs::new(R::LABEL),
-            writing: Semaphore::new(CALLS_AT_ONCE),
-            removing: Semaphore::new(CALLS_AT_ONCE),
+            queue,
+            unrecorded: Unrecorded::default(),
+            locks: ObjectLocks::default(),
+            repairs: Repairs::new(R::LABEL),
+            writing: Limiter::new(CALLS_AT_ONCE),
+            removing: Limiter::new(CALLS_AT_ONCE),
         }
     }
 
     /// Must be polled for as long as the engine is used. Returns when the agent is stopping and the ledger is saved.
     pub async fn run(&self, context: &Context) {
         let _unsaved = context.draining.token();
+        let summarize = |kind: &Kind, live: &Live| Seen::of(&self.rules, kind, live);
+        let changed = |kind: &Arc<Kind>, key: &ObjectKey, seen: Option<&Seen<R::Detail>>| {
+            let id = kind.id(&key.namespace, &key.name);
+            let key = id.key();
+            self.note_if_unrecorded(kind, id, seen);
+            self.enqueue_holders(key, None);
+        };
         tokio::select! {
-            never = self.keep_watching() => never,
-            () = self.claims.ledger.keep_saved(&context.stopping) => {}
+            never = self.watches.run(&self.client, R::LABEL, summarize, changed, || self.claims.kinds()) => never,
+            () = self.claims.keep_saved(&context.stopping) => {}
         }
+    }
+
+    pub fn rules(&self) -> &R {
+        &self.rules
+    }
+
+    pub fn claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    /// The object as the watch has it, if it is the one in the ledger.
+    pub async fn seen_as_ours(&self, wanted: &Wanted) -> Option<Arc<Seen<R::Detail>>> {
+        let uid = self.claims.record(wanted.key)?.applied.as_ref()?.uid.clone();
+        self.watches.get(&wanted.kind, &wanted.id).await.filter(|seen| seen.uid == uid)
+    }
+
+    /// The object by a live read, if it is ours or inherited. No watch tells of its changes.
+    pub async fn read(&self, wanted: &Wanted) -> Result<Option<Seen<R::Detail>>, ApplyError> {
+        let record = self.claims.record(wanted.key);
+        let last = record.as_ref().and_then(|record| record.applied.as_ref());
+        let live = self.target(&wanted.kind, &wanted.id).get().await?;
+        let live = live.filter(|live| self.is_ours_or_inherited(wanted.key, last, live));
+        Ok(live.map(|live| Seen::of(&self.rules, &wanted.kind, &live)))
+    }
+
+    fn is_ours_or_inherited(&self, key: Digest, last: Option<&Applied>, live: &Live) -> bool {
+        decide::is_ours::<R>(key, last, live) || self.rules.inherits(live)
     }
 
     fn target<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Target<'a> {
@@ -164,40 +141,15 @@ impl<R: Rules> Engine<R> {
         }
     }
 
-    /// Two owners may list one object.
-    async fn lock(&self, key: Digest) -> OwnedMutexGuard<()> {
-        let lock = {
-            let mut locks = self.locks.lock();
-            if locks.len() == locks.capacity() {
-                locks.retain(|_, lock| lock.strong_count() > 0);
+    /// Has everyone who holds the object look at it again, except the owner who has just changed it.
+    fn enqueue_holders(&self, key: Digest, changed_by: Option<&str>) {
+        match self.claims.record(key) {
+            Some(record) => {
+                let others = record.holders().filter(|holder| !changed_by.is_some_and(|owner| holder.is(owner)));
+                others.for_each(|holder| self.queue.add(holder));
             }
-            locks.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let lock = Arc::default();
-                locks.insert(key, Arc::downgrade(&lock));
-                lock
-            })
-        };
-        lock.lock_owned().await
-    }
-
-    fn wake_owners(&self, key: Digest, except: Option<&str>) {
-        if let Some(record) = self.claims.ledger.get(key) {
-            record.owners().filter(|owner| Some(*owner) != except).for_each(|owner| self.owners.add(owner.to_owned()));
+            None if self.unrecorded.contains(key) => self.queue.add(Holder::Nobody),
+            None => {}
         }
-    }
-
-    /// The recorded UID is proof. Without it (a crash before it was saved, a member restored from backup) the API
-    /// server's own record of who applied the object must agree with the mark that we wrote for this very name.
-    fn is_ours(&self, key: Digest, applied: Option<&Applied>, live: &Live) -> bool {
-        applied.is_some_and(|applied| applied.uid == live.uid())
-            || live.applied_by(R::FIELD_MANAGER).is_some()
-                && object::marker(&live.json, "annotations", MADE_AS_ANNOTATION) == Some(&String::from(key))
-    }
-
-    fn marked(wanted: &Wanted) -> Value {
-        let mut manifest = wanted.manifest.clone();
-        object::set(&mut manifest, &["metadata", "labels", MANAGED_LABEL], R::LABEL);
-        object::set(&mut manifest, &["metadata", "annotations", MADE_AS_ANNOTATION], String::from(wanted.key));
-        manifest
     }
 }

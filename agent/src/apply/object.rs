@@ -100,6 +100,11 @@ impl Live {
     }
 }
 
+/// Whether a binding names another role than its manifest does. A binding's role cannot be changed.
+pub fn role_differs(manifest: &Value, live: &Live) -> bool {
+    ["/roleRef/kind", "/roleRef/name"].iter().any(|field| text(manifest, field) != text(&live.json, field))
+}
+
 impl From<Value> for Live {
     fn from(json: Value) -> Self {
         let field = |key| json.get("metadata")?.get(key)?.as_str().map(str::to_owned);

@@ -27,7 +27,7 @@ pub struct Applied {
     pub manifest: Digest,
     /// Of the object as the member returned it, after its defaults and webhooks. Drift is any change to this.
     pub fingerprint: Digest,
-    /// What the manifest asked for, to tell a new wish from an autoscaler's work.
+    /// What the manifest asked for, to tell a change in the manifest from an autoscaler's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
 }

@@ -1,6 +1,6 @@
-//! Letting go of one object.
+//! Releasing one object that an owner no longer wants.
 
-use super::{ApplyError, Engine, FailSafe, Kind, Live, Record, Rules, calls::Target, object};
+use super::{ApplyError, Engine, Kind, Live, OnDoubt, Record, Rules, calls::Target, object};
 use crate::ledger::{Digest, Entry};
 use lanyard_api::{
     cluster::OrphanReason,
@@ -10,13 +10,13 @@ use lanyard_daemon::errors::code;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// What becomes of an object when its last owner lets go.
+/// What becomes of an object when its last owner releases it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disposal {
     Delete,
     /// It stays as it is, and in the ledger, for a later owner to adopt.
     Orphan(OrphanReason),
-    /// It stays, without our marks and these of the hub's, and is forgotten.
+    /// It stays, without our label and annotation and these of the hub's, and is forgotten.
     Unmanage {
         labels: &'static [&'static str],
         annotations: &'static [&'static str],
@@ -25,33 +25,56 @@ pub enum Disposal {
 
 impl<R: Rules> Engine<R> {
     pub async fn release(&self, owner: &str, key: Digest, disposal: Disposal) -> Result<(), ApplyError> {
-        let _lock = self.lock(key).await;
-        let Some(record) = self.claims.ledger.get(key) else { return Ok(()) };
+        // An object that stays for another owner needs no call, so this need not wait for that owner's write.
         let mut orphan = None;
+        let mut _lock = None;
         if !self.is_wanted_by_another(owner, key) {
-            let _turn = self.removing.acquire().await;
-            match disposal {
-                Disposal::Orphan(reason) if record.applied.is_some() || self.find(&record).await?.is_some() => {
-                    orphan = Some(reason);
+            _lock = Some(self.locks.lock(key).await);
+            orphan = self.removing.run(|| self.dispose(owner, key, disposal)).await?;
+        }
+        self.claims.drop_claim(owner, key, orphan);
+        self.enqueue_holders(key, None);
+        Ok(())
+    }
+
+    /// Returns the reason, if the object is now an orphan.
+    async fn dispose(&self, owner: &str, key: Digest, disposal: Disposal) -> Result<Option<OrphanReason>, ApplyError> {
+        let Some(record) = self.claims.record(key) else { return Ok(None) };
+        if self.is_wanted_by_another(owner, key) {
+            return Ok(None);
+        }
+        match disposal {
+            Disposal::Orphan(reason) => {
+                let exists = record.applied.is_some() || self.find(&record).await?.is_some();
+                if exists {
+                    tracing::info!(object = ?record.id.to_string(), owner, ?reason, "kept as an orphan");
                 }
-                Disposal::Orphan(_) => {}
-                Disposal::Delete => self.delete(owner, &record).await?,
-                Disposal::Unmanage { labels, annotations } => self.unmanage(&record, labels, annotations).await?,
+                return Ok(exists.then_some(reason));
+            }
+            Disposal::Unmanage { labels, annotations } => self.unmanage(&record, labels, annotations).await?,
+            Disposal::Delete => {
+                if let Some((kind, live)) = self.find(&record).await? {
+                    // A claim may have come during the read.
+                    if self.is_wanted_by_another(owner, key) {
+                        return Ok(None);
+                    }
+                    self.delete(&self.target(&kind, &record.id), live.uid()).await?;
+                    tracing::debug!(object = ?record.id.to_string(), "deleted");
+                }
+                self.claims.set_gone(key);
             }
         }
-        self.claims.let_go(owner, key, orphan);
-        self.wake_owners(key, None);
-        Ok(())
+        Ok(None)
     }
 
     /// Forgets an orphan that has left the member, or that someone has taken out of our hands by removing our label.
     pub async fn check_orphan(&self, key: Digest) -> Result<(), ApplyError> {
-        let _lock = self.lock(key).await;
-        let Some(record) = self.claims.ledger.get(key).filter(|record| record.orphaned.is_some()) else {
+        let _lock = self.locks.lock(key).await;
+        let Some(record) = self.claims.record(key).filter(|record| record.orphaned.is_some()) else {
             return Ok(());
         };
         if let Some(kind) = self.kinds.reach(&record.id, &record.version).await?
-            && self.seen(&kind, &record.id).await.is_some()
+            && self.watches.get(&kind, &record.id).await.is_some()
         {
             return Ok(());
         }
@@ -66,34 +89,22 @@ impl<R: Rules> Engine<R> {
     }
 
     /// Deletes the object with this UID.
-    pub(super) async fn remove(&self, target: &Target<'_>, uid: &str) -> kube::Result<()> {
-        let held = target.delete(uid).await?;
+    pub(super) async fn delete(&self, target: &Target<'_>, uid: &str) -> kube::Result<()> {
+        let terminating = target.delete(uid).await?;
         // A binding grants for as long as it exists, so nobody's finalizer may hold it.
-        if held.is_some() && R::FAIL_SAFE == FailSafe::Go {
+        if terminating.is_some() && R::ON_DOUBT == OnDoubt::Remove {
             target.merge(json!({"metadata": {"finalizers": null}}), uid).await?;
         }
+        self.unrecorded.forget(target.id.key(), uid);
         Ok(())
     }
 
     fn is_wanted_by_another(&self, owner: &str, key: Digest) -> bool {
-        self.claims.ledger.get(key).is_some_and(|record| match R::FAIL_SAFE {
-            FailSafe::Stay => record.others(owner).next().is_some(),
+        self.claims.record(key).is_some_and(|record| match R::ON_DOUBT {
+            OnDoubt::Keep => record.others(owner).next().is_some(),
             // An owner that wants something else under this name is no reason to keep this access.
-            FailSafe::Go => record.other_holder(owner).is_some(),
+            OnDoubt::Remove => record.other_holder(owner).is_some(),
         })
-    }
-
-    async fn delete(&self, owner: &str, record: &Record) -> Result<(), ApplyError> {
-        if let Some((kind, live)) = self.find(record).await? {
-            // A claim may have come during the read.
-            if self.is_wanted_by_another(owner, record.key()) {
-                return Ok(());
-            }
-            self.remove(&self.target(&kind, &record.id), live.uid()).await?;
-            tracing::debug!(object = ?record.id.to_string(), "deleted");
-        }
-        self.claims.set_gone(record.key());
-        Ok(())
     }
 
     async fn unmanage(&self, record: &Record, labels: &[&str], annotations: &[&str]) -> Result<(), ApplyError> {
@@ -114,7 +125,7 @@ impl<R: Rules> Engine<R> {
                 self.kinds.forget(&kind);
             }
         })?;
-        let ours = |live: &Live| self.is_ours(record.key(), record.applied.as_ref(), live) || self.rules.inherits(live);
-        Ok(live.filter(ours).map(|live| (kind, live)))
+        let live = live.filter(|live| self.is_ours_or_inherited(record.key(), record.applied.as_ref(), live));
+        Ok(live.map(|live| (kind, live)))
     }
 }

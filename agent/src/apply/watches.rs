@@ -1,14 +1,17 @@
 //! One filtered watch for each kind in use, keeping of each object only what shows drift and health.
 
-use super::{ApplyError, Engine, Kind, Live, ObjectId, Rules, Wanted};
+use super::{Applied, Kind, Live, ObjectId, OnDoubt, Rules, decide::was_made_as, object::text};
 use crate::ledger::Digest;
 use futures::{
     StreamExt,
     stream::{AbortHandle, AbortRegistration, Abortable, FuturesUnordered},
 };
-use kube::{Api, Resource, runtime::watcher};
+use kube::{Api, Client, Resource, runtime::watcher};
 use lanyard_api::markers::MANAGED_LABEL;
-use lanyard_daemon::{Mirror, ObjectKey, mirror::Version};
+use lanyard_daemon::{
+    Mirror, ObjectKey,
+    mirror::{Version, WatchState},
+};
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, HashSet},
@@ -21,126 +24,161 @@ use tokio::sync::Notify;
 const PAGE: u32 = 100;
 const DROP_UNUSED_EVERY: Duration = Duration::from_secs(60);
 
+/// What is kept of one object on the member.
 #[derive(Debug, PartialEq)]
 pub struct Seen<D> {
     pub uid: String,
     pub fingerprint: Digest,
     pub terminating: bool,
+    /// For a grant: whether `lanyard.dev/made-as` is the hash of its own name.
+    pub has_own_annotation: bool,
     pub detail: D,
 }
 
-type Watch<D> = Arc<Mirror<Seen<D>>>;
-type NewWatch<D> = (Arc<Kind>, Watch<D>, AbortRegistration);
-type Running<D> = HashMap<Arc<Kind>, (Watch<D>, AbortHandle)>;
+impl<D> Seen<D> {
+    pub(super) fn of<R: Rules<Detail = D>>(rules: &R, kind: &Kind, live: &Live) -> Self {
+        let id = || kind.id(text(&live.json, "/metadata/namespace"), text(&live.json, "/metadata/name"));
+        Self {
+            uid: live.uid().to_owned(),
+            fingerprint: rules.fingerprint(live),
+            terminating: live.is_terminating(),
+            has_own_annotation: R::ON_DOUBT == OnDoubt::Remove && was_made_as(id().key(), live),
+            detail: rules.detail(kind, live),
+        }
+    }
+
+    /// Whether the object is still as this apply left it.
+    pub(super) fn matches(&self, applied: &Applied) -> bool {
+        self.uid == applied.uid && self.fingerprint == applied.fingerprint && !self.terminating
+    }
+}
+
+type KindCache<D> = Arc<Mirror<Seen<D>>>;
+
+struct Running<D> {
+    cache: KindCache<D>,
+    stop: AbortHandle,
+}
+
+struct ToStart<D> {
+    kind: Arc<Kind>,
+    cache: KindCache<D>,
+    stop: AbortRegistration,
+}
 
 pub struct Watches<D> {
-    running: Mutex<Running<D>>,
-    to_start: Mutex<Vec<NewWatch<D>>>,
-    wanted: Notify,
+    always: Vec<Arc<Kind>>,
+    running: Mutex<HashMap<Arc<Kind>, Running<D>>>,
+    to_start: Mutex<Vec<ToStart<D>>>,
+    has_new: Notify,
 }
 
-impl<D> Default for Watches<D> {
-    fn default() -> Self {
-        Self { running: Mutex::default(), to_start: Mutex::default(), wanted: Notify::new() }
+impl<D: PartialEq> Watches<D> {
+    /// The kinds in `always` are watched from the start and for good, and any other from its first use.
+    pub fn new(always: Vec<Arc<Kind>>) -> Self {
+        let watches = Self { always, running: Mutex::default(), to_start: Mutex::default(), has_new: Notify::new() };
+        for kind in &watches.always {
+            watches.cache(kind);
+        }
+        watches
     }
-}
 
-impl<D> Watches<D> {
-    fn of(&self, kind: &Arc<Kind>) -> Watch<D> {
-        let mut running = self.running.lock();
-        let (watch, _) = running.entry(kind.clone()).or_insert_with(|| {
-            let (watch, (handle, registration)) = (Watch::default(), AbortHandle::new_pair());
-            self.to_start.lock().push((kind.clone(), watch.clone(), registration));
-            self.wanted.notify_one();
-            (watch, handle)
-        });
-        watch.clone()
-    }
-}
-
-impl<R: Rules> Engine<R> {
     /// What the watch knows. `None` may only mean that the label was stripped or that the kind cannot be watched.
-    pub async fn seen(&self, kind: &Arc<Kind>, id: &ObjectId) -> Option<Arc<Seen<R::Detail>>> {
-        let (watch, key) = (self.watches.of(kind), ObjectKey::new(&id.namespace, &id.name));
-        if watch.get(&key).is_none() {
-            // `watch` holds the sender, so the channel cannot close.
-            let _ = watch.state().wait_for(|state| state.lists > 0 || state.error.is_some()).await;
+    pub async fn get(&self, kind: &Arc<Kind>, id: &ObjectId) -> Option<Arc<Seen<D>>> {
+        let (cache, key) = (self.cache(kind), ObjectKey::new(&id.namespace, &id.name));
+        if cache.get(&key).is_none() {
+            // `cache` holds the sender, so the channel cannot close.
+            let _ = cache.state().wait_for(has_listed_or_failed).await;
         }
-        watch.get(&key).filter(|_| watch.state().borrow().error.is_none())
+        self.get_now(kind, id)
     }
 
-    pub(super) fn is_watched(&self, kind: &Arc<Kind>) -> bool {
-        self.watches.of(kind).state().borrow().error.is_none()
+    /// As [`Self::get`], without waiting for the first list.
+    pub fn get_now(&self, kind: &Arc<Kind>, id: &ObjectId) -> Option<Arc<Seen<D>>> {
+        let cache = self.cache(kind);
+        let is_up = cache.state().borrow().error.is_none();
+        cache.get(&ObjectKey::new(&id.namespace, &id.name)).filter(|_| is_up)
     }
 
-    /// The object as the watch has it, if it is the one in the ledger.
-    pub async fn seen_as_ours(&self, wanted: &Wanted) -> Option<Arc<Seen<R::Detail>>> {
-        let uid = self.claims.ledger.get(wanted.key)?.applied.as_ref()?.uid.clone();
-        self.seen(&wanted.kind, &wanted.id).await.filter(|seen| seen.uid == uid)
-    }
-
-    /// The object by a live read, if it is ours or inherited. No watch tells of its changes.
-    pub async fn read(&self, wanted: &Wanted) -> Result<Option<Seen<R::Detail>>, ApplyError> {
-        let record = self.claims.ledger.get(wanted.key);
-        let applied = record.as_ref().and_then(|record| record.applied.as_ref());
-        let live = self.target(&wanted.kind, &wanted.id).get().await?;
-        let live = live.filter(|live| self.is_ours(wanted.key, applied, live) || self.rules.inherits(live));
-        Ok(live.map(|live| self.summarize(&wanted.kind, &live)))
-    }
-
-    /// Takes note of what a call returned, ahead of the watch.
-    pub(super) fn note(&self, kind: &Arc<Kind>, live: &Live) -> Arc<Seen<R::Detail>> {
-        let seen = Arc::new(self.summarize(kind, live));
-        self.watches.of(kind).record_shared(ObjectKey::of(live.meta()), Version::of(live.meta()), seen.clone());
-        seen
-    }
-
-    fn summarize(&self, kind: &Kind, live: &Live) -> Seen<R::Detail> {
-        Seen {
-            uid: live.uid().to_owned(),
-            fingerprint: self.rules.fingerprint(live),
-            terminating: live.is_terminating(),
-            detail: self.rules.detail(kind, live),
+    /// Resolves once each kind that is always watched has been listed, or has failed to be.
+    pub async fn first_lists(&self) {
+        for kind in &self.always {
+            let _ = self.cache(kind).state().wait_for(has_listed_or_failed).await;
         }
     }
 
-    pub(super) async fn keep_watching(&self) -> ! {
+    /// Why the watch is down, if it is.
+    pub fn error(&self, kind: &Arc<Kind>) -> Option<String> {
+        self.cache(kind).state().borrow().error.clone()
+    }
+
+    /// Stores what a write returned, ahead of the watch.
+    pub fn insert_own_write(&self, kind: &Arc<Kind>, live: &Live, seen: Arc<Seen<D>>) {
+        self.cache(kind).record_shared(ObjectKey::of(live.meta()), Version::of(live.meta()), seen);
+    }
+
+    /// Runs the watches on objects whose `lanyard.dev/managed` is `label`. `in_use` gives the groups and kinds that
+    /// still need one.
+    pub async fn run(
+        &self,
+        client: &Client,
+        label: &str,
+        summarize: impl Fn(&Kind, &Live) -> Seen<D>,
+        changed: impl Fn(&Arc<Kind>, &ObjectKey, Option<&Seen<D>>),
+        in_use: impl Fn() -> HashSet<(String, String)>,
+    ) -> ! {
+        let config = watcher::Config::default().labels(&format!("{MANAGED_LABEL}={label}")).page_size(PAGE);
+        let (config, summarize, changed) = (&config, &summarize, &changed);
+        let watch = |kind: Arc<Kind>, cache: KindCache<D>| async move {
+            let api = Api::<Live>::all_with(client.clone(), &kind.resource);
+            let on_change = |key: &ObjectKey, old: Option<&Seen<D>>, new: Option<&Seen<D>>| {
+                if old != new {
+                    changed(&kind, key, new);
+                }
+            };
+            cache.follow(api, config.clone(), |live| summarize(&kind, &live), on_change).await;
+        };
         let mut tasks = FuturesUnordered::new();
         let mut sweep = tokio::time::interval(DROP_UNUSED_EVERY);
         loop {
             tokio::select! {
-                () = self.watches.wanted.notified() => {
-                    for (kind, watch, registration) in self.watches.to_start.lock().drain(..) {
-                        tasks.push(Abortable::new(self.follow(kind, watch), registration));
+                () = self.has_new.notified() => {
+                    for ToStart { kind, cache, stop } in self.to_start.lock().drain(..) {
+                        tasks.push(Abortable::new(watch(kind, cache), stop));
                     }
                 }
-                _ = sweep.tick() => self.drop_unused_watches(),
+                _ = sweep.tick() => self.stop_unused(&in_use()),
                 Some(_) = tasks.next() => {}
             }
         }
     }
 
-    async fn follow(&self, kind: Arc<Kind>, watch: Watch<R::Detail>) {
-        let api = Api::<Live>::all_with(self.client.clone(), &kind.resource);
-        let config = watcher::Config::default().labels(&format!("{MANAGED_LABEL}={}", R::LABEL)).page_size(PAGE);
-        let changed = |key: &ObjectKey, old: Option<&Seen<_>>, new: Option<&Seen<_>>| {
-            if old != new {
-                self.wake_owners(kind.id(&key.namespace, &key.name).key(), None);
-            }
-        };
-        watch.follow(api, config, |live| self.summarize(&kind, &live), changed).await
+    fn cache(&self, kind: &Arc<Kind>) -> KindCache<D> {
+        let mut running = self.running.lock();
+        let watch = running.entry(kind.clone()).or_insert_with(|| {
+            let cache = KindCache::default();
+            let (handle, registration) = AbortHandle::new_pair();
+            self.to_start.lock().push(ToStart { kind: kind.clone(), cache: cache.clone(), stop: registration });
+            self.has_new.notify_one();
+            Running { cache, stop: handle }
+        });
+        watch.cache.clone()
     }
 
-    fn drop_unused_watches(&self) {
-        let records = self.claims.ledger.all();
-        let used: HashSet<_> = records.iter().map(|record| (&record.id.group, &record.id.kind)).collect();
-        self.watches.running.lock().retain(|kind, (watch, handle)| {
-            // The map and the watch's own task hold one reference each; any other is a reader waiting for it.
-            let keep = used.contains(&(&kind.resource.group, &kind.resource.kind)) || Arc::strong_count(watch) > 2;
-            if !keep {
-                handle.abort();
+    fn stop_unused(&self, in_use: &HashSet<(String, String)>) {
+        self.running.lock().retain(|kind, watch| {
+            let has_objects = in_use.contains(&(kind.resource.group.clone(), kind.resource.kind.clone()));
+            // A reader may be waiting for the first list, and would wait for ever.
+            let is_starting = !has_listed_or_failed(&watch.cache.state().borrow());
+            let is_needed = has_objects || is_starting || self.always.contains(kind);
+            if !is_needed {
+                watch.stop.abort();
             }
-            keep
+            is_needed
         });
     }
+}
+
+fn has_listed_or_failed(state: &WatchState) -> bool {
+    state.lists > 0 || state.error.is_some()
 }

@@ -2,6 +2,8 @@
 
 mod digest;
 mod page;
+#[cfg(test)]
+mod tests;
 
 pub use digest::Digest;
 
@@ -16,7 +18,7 @@ use std::{
     time::Duration,
 };
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long a change that nobody waits for may stay in memory, gathering company.
 const LINGER: Duration = Duration::from_millis(250);
@@ -30,14 +32,22 @@ pub trait Entry: Clone + PartialEq + Serialize + DeserializeOwned {
     fn key(&self) -> Digest;
 }
 
+/// How soon a change must be on the member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Now,
+    /// In a backlog, it waits a little for other changes to share the write.
+    MayShareWrite,
+}
+
 pub struct Ledger<E> {
     book: Book,
     state: Mutex<State<E>>,
     changed: Notify,
     /// A page has filled, or was written.
     advanced: Notify,
-    /// Each caller of [`Ledger::save_unhurried`] holds a reference.
-    savers: Arc<()>,
+    /// Has a token for each save under way that may share a write.
+    sharing: TaskTracker,
 }
 
 struct State<E> {
@@ -65,7 +75,7 @@ impl<E> Page<E> {
 }
 
 impl<E: Entry> Ledger<E> {
-    /// Reads the whole book. Acting on part of it could delete or abandon objects, so this waits until it can.
+    /// Waits until the member has listed the whole book. A page that cannot be read costs only its own entries.
     pub async fn open(client: Client, namespace: &str, name: &'static str) -> Self {
         let book = Book::new(client, namespace, name);
         let mut backoff = Backoff::default();
@@ -80,9 +90,9 @@ impl<E: Entry> Ledger<E> {
             match book.read(|number, stored, entries| state.load(number, stored, entries)).await {
                 Ok(()) => {
                     let (changed, advanced) = (Notify::new(), Notify::new());
-                    return Self { book, state: Mutex::new(state), changed, advanced, savers: Arc::default() };
+                    return Self { book, state: Mutex::new(state), changed, advanced, sharing: TaskTracker::new() };
                 }
-                Err(error) => tracing::error!(book = name, error = ?describe(error.as_ref()), "cannot read the ledger"),
+                Err(error) => tracing::error!(book = name, error = ?describe(&error), "cannot read the ledger"),
             }
             backoff.wait().await;
         }
@@ -134,24 +144,16 @@ impl<E: Entry> Ledger<E> {
     }
 
     /// Returns once this entry as it is now, or its removal, is on the member.
-    pub async fn save(&self, key: Digest) -> kube::Result<()> {
-        self.save_entry(key, false).await
-    }
-
-    /// As [`Ledger::save`], but in a backlog it waits a little for others to share the write.
-    pub async fn save_unhurried(&self, key: Digest) -> kube::Result<()> {
-        let saving = self.savers.clone();
-        self.save_entry(key, Arc::strong_count(&saving) > 2).await
-    }
-
-    async fn save_entry(&self, key: Digest, has_company: bool) -> kube::Result<()> {
+    pub async fn save(&self, key: Digest, urgency: Urgency) -> kube::Result<()> {
+        let token = (urgency == Urgency::MayShareWrite).then(|| self.sharing.token());
+        let is_in_backlog = token.is_some() && self.sharing.len() > 1;
         let changes: Vec<_> = {
             let state = self.state.lock();
             let removals = state.removed.iter().filter(|(other, ..)| *other == key).map(|(_, page, at)| (*page, *at));
             removals.chain(state.page_of.get(&key).copied().zip(state.find(key).map(|(_, at, _)| *at))).collect()
         };
         for (number, revision) in changes {
-            if has_company {
+            if is_in_backlog {
                 let _ = tokio::time::timeout(GATHER, self.gather(number, revision)).await;
             }
             self.save_page(number, revision).await?;
@@ -233,8 +235,13 @@ impl<E: Entry> State<E> {
         self.pages.get(self.page_of.get(&key)?)?.entries.iter().find(|(other, ..)| *other == key)
     }
 
-    fn load(&mut self, number: u32, stored: Stored, entries: Vec<E>) {
+    fn load(&mut self, number: u32, stored: Stored, entries: Option<Vec<E>>) {
         let mut page = Page::new(stored);
+        let Some(entries) = entries else {
+            // It never counts as having room, so it is never written: a person or a later release may yet read it.
+            self.pages.insert(number, page);
+            return;
+        };
         for entry in entries {
             let key = entry.key();
             // An entry that was removed and made anew just before a crash can stand on two pages. Either copy is one

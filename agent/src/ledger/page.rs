@@ -4,12 +4,15 @@
 use anyhow::{Context, ensure};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions},
     core::{PartialObjectMeta, Request},
 };
 use lanyard_api::markers::LEDGER_LABEL;
-use lanyard_daemon::errors::{code, found};
+use lanyard_daemon::{
+    errors::{code, describe, found},
+    read::{self, Guarded},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 const VERSION: &[u8] = b"1";
@@ -36,24 +39,31 @@ impl Book {
         format!("lanyard-ledger-{}-", self.name)
     }
 
-    pub async fn read<E: DeserializeOwned>(&self, mut page: impl FnMut(u32, Stored, Vec<E>)) -> anyhow::Result<()> {
-        let mut params = ListParams::default().labels(&format!("{LEDGER_LABEL}={}", self.name)).limit(20);
-        loop {
-            let list = self.api.list(&params).await?;
-            for secret in list.items {
-                let name = secret.metadata.name.as_deref().unwrap_or_default();
-                // Someone's copy of a page is not a page.
-                let Some(number) = name.strip_prefix(&self.prefix()).and_then(|n| n.parse::<u16>().ok()) else {
-                    continue;
-                };
-                let entries = decode(&secret).with_context(|| format!("Secret {name}"))?;
-                page(number.into(), Stored::At(secret.metadata.resource_version.unwrap_or_default()), entries);
+    /// Calls `page` with each page's number and entries, or with `None` for the entries if they cannot be read.
+    pub async fn read<E: DeserializeOwned>(
+        &self,
+        mut page: impl FnMut(u32, Stored, Option<Vec<E>>),
+    ) -> kube::Result<()> {
+        let params = ListParams::default().labels(&format!("{LEDGER_LABEL}={}", self.name)).limit(20);
+        read::for_each(&self.api, &params, |secret| {
+            let (metadata, entries) = match secret {
+                Ok(secret) => (secret.metadata.clone(), decode(&secret)),
+                Err(undecodable) => (undecodable.metadata.clone(), Err(undecodable.into())),
+            };
+            let name = metadata.name.unwrap_or_default();
+            // Someone's copy of a page is not a page.
+            let Some(number) = name.strip_prefix(&self.prefix()).and_then(|n| n.parse::<u16>().ok()) else { return };
+            if let Err(error) = &entries {
+                let error = describe(error.as_ref());
+                tracing::error!(
+                    secret = name,
+                    ?error,
+                    "cannot read this page of the ledger; going on without its entries"
+                );
             }
-            params.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+            page(number.into(), Stored::At(metadata.resource_version.unwrap_or_default()), entries.ok());
+        })
+        .await
     }
 
     /// Every write names the version that it replaces, so one that was given up on cannot land after a later one.
@@ -61,9 +71,8 @@ impl Book {
         let name = format!("{}{number}", self.prefix());
         *stored = match self.write_over(&name, stored, entries).await {
             Err(error) if matches!(code(&error), Some(404 | 409)) => {
-                let current = found(self.api.get_metadata(&name).await, &name)?;
-                let current =
-                    current.and_then(|page| page.metadata.resource_version).map_or(Stored::Absent, Stored::At);
+                let current = read::get(&self.api, &name).await?;
+                let current = current.and_then(|page| page.resource_version()).map_or(Stored::Absent, Stored::At);
                 self.write_over(&name, &current, entries).await?
             }
             result => result?,
@@ -78,7 +87,7 @@ impl Book {
         };
         if entries.is_empty() {
             let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
-            return found(self.api.delete(name, &params).await, name).map(|_| Stored::Absent);
+            return found(read::guarded(&self.api).delete(name, &params).await, name).map(|_| Stored::Absent);
         }
         let data =
             [("version", VERSION.to_vec()), ("entries", serde_json::to_vec(entries).map_err(kube::Error::SerdeError)?)];
@@ -101,8 +110,8 @@ impl Book {
         };
         let mut request = request.map_err(kube::Error::BuildRequest)?;
         request.headers_mut().insert(http::header::ACCEPT, http::HeaderValue::from_static(METADATA_ONLY));
-        let written: PartialObjectMeta<Secret> = self.client.request(request).await?;
-        Ok(Stored::At(written.metadata.resource_version.unwrap_or_default()))
+        let written: Guarded<PartialObjectMeta<Secret>> = self.client.request(request).await?;
+        Ok(Stored::At(written.resource_version().unwrap_or_default()))
     }
 }
 
@@ -113,7 +122,7 @@ fn decode<E: DeserializeOwned>(secret: &Secret) -> anyhow::Result<Vec<E>> {
         "its format version is {:?}, which this agent cannot read: run the release that wrote it, or a later one",
         String::from_utf8_lossy(field("version"))
     );
-    serde_json::from_slice(field("entries")).context("it is damaged: restore it from a backup, or delete it")
+    serde_json::from_slice(field("entries")).context("it is damaged: delete it")
 }
 
 #[test]

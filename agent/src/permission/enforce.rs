@@ -1,282 +1,313 @@
-//! Making the member match one ClusterPermission. Nothing here calls the hub, so no outage delays an expiry or a repair.
+//! One pass over a ClusterPermission: plan, revoke, hand the grants to their own queue, and publish the outcome.
+//!
+//! A pass never calls the hub and never waits for a grant, so neither can delay a revocation or an expiry.
 
 use super::{
-    Permissions, Pulled, Remembered, STRAYS,
-    outcome::{ObjectOutcome, Outcome, State},
-    plan::{self, Binding, Content, Place, RbacKind},
+    hub::{Hub, OnHub},
+    jobs::{Jobs, Write},
+    member::MemberCaches,
+    outcome::{Findings, ObjectState, Outcome},
+    patience::Patience,
+    plan::Namespaces,
+    report::Reporter,
+    revoke::{Revoked, Revoker, Suspect, end_sessions},
+    rules::Grants,
+    specs::{LastValidSpec, Specs},
+    steps::{Grant, Observed, Step, Steps, steps},
+    sweep::{Leftovers, Sweeper},
 };
 use crate::{
-    apply::{ApplyError, Change, Disposal, ObjectId, Owner, Wanted},
-    context::COMPONENT,
-    ledger::{Digest, Entry},
+    Context,
+    apply::{Claimed, Engine, ObjectId, Owner, Record},
+    ledger::Entry,
 };
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
-use lanyard_api::{markers::GRANT_OWNER, permission::RoleKind};
-use lanyard_daemon::{
-    Next, ObjectKey,
-    errors::describe,
-    events::{self, Severity},
-};
+use lanyard_daemon::{Next, Queue, errors::describe};
+use parking_lot::Mutex;
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
-const OBJECTS_AT_ONCE: usize = 16;
-/// Selectors can multiply a small spec past the agent's memory.
-const MAX_EXPANSION: usize = 20_000;
-/// How long a revocation waits for the ledger.
-const SAVE_FIRST_FOR: Duration = Duration::from_secs(1);
+/// How long a pass waits for the ledger.
+const LEDGER_WAIT: Duration = Duration::from_secs(1);
+/// Most grants are written sooner than this, so most changes cost the hub one report and not two.
+const REPORT_PENDING_AFTER: Duration = Duration::from_secs(2);
+const REPORT_PROGRESS_EVERY: Duration = Duration::from_secs(10);
+const REPORT_OBSTACLE_AFTER: Duration = Duration::from_secs(10);
+const RECHECK_HUB_EVERY: Duration = Duration::from_secs(1);
 /// Timers stand still while a machine is suspended and ignore a corrected clock, so a long wait is taken in steps.
 const RECHECK_EXPIRY_EVERY: Duration = Duration::from_secs(60);
+const LONGEST_REST: Duration = Duration::from_millis(500);
 
-impl Permissions {
-    pub(super) async fn enforce(&self, name: &str) -> anyhow::Result<Next> {
-        let cluster_roles = self.around.cluster_roles.get().await;
-        let grant_owner =
-            cluster_roles.get(&ObjectKey::cluster_scoped(GRANT_OWNER)).and_then(|uid| Option::clone(&uid));
-        let pulled = self.pulled(name);
-        let current = self.remember(name, pulled.as_deref(), grant_owner);
-        // Saved first, so that a restart without the hub cannot bring back what this pass revokes. If that fails, the
-        // revocation goes ahead, and is not confirmed until the save below succeeds.
-        let _ = tokio::time::timeout(SAVE_FIRST_FOR, self.memory.save(Remembered::key_of(name))).await;
+pub struct Enforcer<'a> {
+    pub context: &'a Context,
+    pub hub: &'a Hub<'a>,
+    pub member: &'a MemberCaches,
+    pub engine: &'a Engine<Grants>,
+    pub specs: &'a Specs,
+    pub jobs: &'a Jobs,
+    pub to_grant: &'a Queue<String>,
+    pub sweeper: &'a Sweeper<'a>,
+    pub reporter: &'a Reporter<'a>,
+    pub unfinished: Mutex<HashMap<String, Unfinished>>,
+}
 
-        let before = self.engine.claims.of(name);
-        let now = Timestamp::now();
-        let (mut objects, wanted, next_expiry) = self.survey(current.as_deref(), now).await;
-        let keep: HashSet<Digest> = wanted.iter().map(|(_, wanted)| wanted.key).collect();
-        let mut unrevoked = self.revoke(name, |key| !keep.contains(&key)).await;
+/// What one pass over a permission leaves for the next.
+#[derive(Default)]
+pub struct Unfinished {
+    /// Objects that were revoked, and whose sessions have yet to be ended.
+    sessions_to_end: BTreeSet<ObjectId>,
+    for_grants: Patience,
+    for_obstacle: Patience,
+}
 
-        let owner = current.as_ref().map(|current| current.owner.clone()).unwrap_or_default();
-        // A newer version or an expiry may hold a revocation, which must not wait for the grants of this one.
-        let is_overtaken = || {
-            next_expiry.is_some_and(|at| at <= Timestamp::now())
-                || self.pulled(name).map(|now| now.owner.clone()) != pulled.as_ref().map(|then| then.owner.clone())
-        };
-        let (roles, bindings): (Vec<_>, Vec<_>) =
-            wanted.into_iter().partition(|(place, _)| place.kind <= RbacKind::Role);
-        let mut retry = false;
-        for stage in [roles, bindings] {
-            // A role of that name that is not ours may allow anything.
-            let lacks_own_role = |place: &Place| {
-                let role = objects.get(place).and_then(|object| objects.get(object.role.as_ref()?));
-                role.is_some_and(|role| role.state != State::Applied)
-            };
-            let (withheld, stage): (Vec<_>, Vec<_>) = stage.into_iter().partition(|(place, _)| lacks_own_role(place));
-            let keys: HashSet<_> = withheld.iter().map(|(_, wanted)| wanted.key).collect();
-            unrevoked.extend(self.revoke(name, |key| keys.contains(&key)).await);
-            let results = self.grant(&owner, &stage, is_overtaken).await;
-            if results.len() < stage.len() {
-                return Ok(Next::After(Duration::ZERO));
-            }
-            let mut states =
-                vec![State::Conflict("it is withheld until its role is applied".to_owned()); withheld.len()];
-            for ((_, wanted), result) in stage.iter().zip(results) {
-                if let Err(error @ ApplyError::NotRevoked(_)) = &result {
-                    unrevoked.push((wanted.id.clone(), error.to_string()));
-                }
-                retry |= result.is_err();
-                states.push(result.map_or_else(State::from, |()| State::Applied));
-            }
-            for ((place, _), state) in withheld.iter().chain(&stage).zip(states) {
-                objects.entry(place.clone()).and_modify(|object| object.state = state);
-            }
+/// The calls that a pass has to make, once its wanted objects are claimed.
+#[derive(Default)]
+struct Calls {
+    unwanted: Vec<Arc<Record>>,
+    suspects: Vec<Suspect>,
+    grants: Vec<Arc<Claimed>>,
+    /// The writes that an earlier attempt may still make.
+    allowed: HashSet<Write>,
+}
+
+/// Why nothing can be confirmed, as a clause that follows "while".
+enum Obstacle {
+    Passing(String),
+    Failure(String),
+}
+
+/// When the next pass is due, unless something changes before.
+#[derive(Default)]
+struct Schedule {
+    within: Option<Duration>,
+    retry: bool,
+}
+
+impl Enforcer<'_> {
+    pub async fn enforce(&self, name: &str) -> Next {
+        let mut unfinished = self.unfinished.lock().remove(name).unwrap_or_default();
+        let schedule = self.pass(name, &mut unfinished).await;
+        if !unfinished.is_empty() {
+            self.unfinished.lock().insert(name.to_owned(), unfinished);
         }
-        // Any of them may once have been this permission's.
-        unrevoked.extend(self.revoke(STRAYS, |_| true).await);
-        let changed = before.iter().filter(|old| {
-            let applied = self.engine.claims.ledger.get(old.key()).and_then(|new| new.applied.clone());
-            old.applied.is_some() && old.applied != applied
-        });
-        let changed: Vec<_> = changed.map(|record| record.id.clone()).collect();
-        if let Some(first) = changed.first()
-            && let Err(why) = self.context.sessions.end_refused(&changed).await
+        schedule.next()
+    }
+
+    async fn pass(&self, name: &str, unfinished: &mut Unfinished) -> Schedule {
+        let mut schedule = Schedule::default();
+        self.engine.first_lists().await;
+        let grant_owner = self.member.grant_owner().await;
+        let on_hub = self.hub.take_answer(name);
+        let spec = self.specs.update(name, &on_hub, grant_owner);
+        let is_answer_expected = matches!(on_hub, OnHub::AnswerExpected);
+        if spec.is_none() && is_answer_expected && self.hub.is_first_answer_expected() {
+            // The ledger may have lost the spec of a permission that the hub still has.
+            schedule.within(RECHECK_HUB_EVERY);
+            return schedule;
+        }
+
+        let owner = spec.as_ref().map(|spec| spec.owner.clone()).unwrap_or_default();
+        let started = Instant::now();
+        let Steps { objects, wanted, next_expiry } = self.plan(spec.as_ref()).await;
+        let mut calls = self.claim(name, &owner, wanted);
+        let planning_time = started.elapsed();
+        self.sweeper.note_claimed(name);
+
+        let stopped_attempt = self.jobs.restrict(name, &calls.allowed);
+        let Revoked { changed, mut unrevoked } = self.revoke(name, &calls, stopped_attempt.as_ref()).await;
+        if is_answer_expected && !calls.grants.is_empty() {
+            // The ledger may be from a backup, and hold a grant that the hub has revoked since.
+            calls.grants.clear();
+            schedule.within(RECHECK_HUB_EVERY);
+        }
+        let is_granting = self.jobs.replace(name, &owner, calls.grants);
+        if is_granting {
+            self.to_grant.add(name.to_owned());
+        }
+        unfinished.sessions_to_end.extend(changed);
+        unrevoked.extend(end_sessions(self.context, &mut unfinished.sessions_to_end).await.err());
+
+        let validate = spec.as_ref().is_some_and(|spec| spec.spec.validate == Some(true));
+        let findings = Findings { validate, objects, unrevoked, obstacle: None };
+        // An attempt that was stopped may have written more since the plan was made. Its end brings another pass.
+        if stopped_attempt.is_none()
+            && let Some(findings) = self.complete(name, findings, unfinished, &mut schedule).await
         {
-            unrevoked.push((first.clone(), why));
+            self.reporter.publish(name, outcome(&on_hub, spec.is_some(), findings));
         }
-        let validate = current.as_ref().is_some_and(|current| current.spec.validate == Some(true));
-        if validate {
-            self.find_missing_roles(&mut objects).await;
+        if is_granting {
+            // Each write can wake this queue. Without a rest, a permission with thousands of objects would be planned
+            // again after every few of them.
+            sleep((planning_time * 4).min(LONGEST_REST)).await;
         }
+        if let Some(at) = next_expiry {
+            let wait = Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default();
+            schedule.within(wait.min(RECHECK_EXPIRY_EVERY));
+        }
+        schedule
+    }
 
-        let unsaved = self.save(name).await.err().map(|error| describe(&error));
-        retry |= unsaved.is_some() || !unrevoked.is_empty();
-        // One that is not held yet has not been looked at.
-        let answered = pulled.filter(|pulled| pulled.is_held() || pulled.is_deleted || current.is_some());
-        self.conclude(name, answered.map(|pulled| Outcome::new(&pulled, validate, objects, unrevoked, unsaved)));
-
-        let until_expiry =
-            next_expiry.map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
-        Ok(match until_expiry.map(|wait| wait.min(RECHECK_EXPIRY_EVERY)) {
-            Some(wait) if retry => Next::RetryWithin(wait),
-            Some(wait) => Next::After(wait),
-            None if retry => Next::Retry,
-            None => Next::Done,
+    async fn plan(&self, spec: Option<&LastValidSpec>) -> Steps {
+        let Some(spec) = spec else { return Steps::default() };
+        let cached = self.member.namespaces.get().await.all();
+        let mut namespaces = Namespaces::new();
+        for (key, labels) in &cached {
+            if let Some(labels) = labels.as_ref() {
+                namespaces.insert(&key.name, labels);
+            }
+        }
+        let failures = self.jobs.failures(&spec.owner);
+        steps(spec, &namespaces, Timestamp::now(), |wanted| Observed {
+            drift: self.engine.drift(&spec.owner.name, wanted),
+            failure: failures.get(&Write::of(wanted)).cloned(),
         })
     }
 
-    /// Brings the ledger's copy up to date with what the hub has said, and returns the version to enforce.
-    fn remember(&self, name: &str, pulled: Option<&Pulled>, grant_owner: Option<String>) -> Option<Arc<Remembered>> {
-        let key = Remembered::key_of(name);
-        let confirmed_missing =
-            self.missing.lock().remove(name) || *self.context.membership.borrow() == crate::Membership::Departed;
-        // Uninstalling the chart revoked these grants. After a new install only the hub may bring them back.
-        if self.memory.get(key).is_some_and(|old| old.grant_owner != grant_owner) {
-            self.memory.remove(key);
-        }
-        match pulled {
-            Some(pulled) if pulled.is_deleted => self.memory.remove(key),
-            Some(pulled) => {
-                let is_known = self.memory.get(key).is_some_and(|old| old.owner.uid == pulled.owner.uid);
-                match &pulled.spec {
-                    // Without the finalizer it could be deleted with nobody waiting for the revocation.
-                    Ok(spec) if is_known || pulled.is_held() => {
-                        self.memory.put(Remembered { owner: pulled.owner.clone(), spec: spec.clone(), grant_owner });
-                    }
-                    _ if is_known => {}
-                    // An earlier object of this name was deleted, and its grants with it.
-                    _ => self.memory.remove(key),
-                }
+    fn claim(&self, name: &str, owner: &Owner, steps: Vec<Step>) -> Calls {
+        let wanted_keys: HashSet<_> = steps.iter().map(|step| step.wanted.key).collect();
+        let mut calls = Calls { unwanted: self.engine.claims().of(name), ..Calls::default() };
+        calls.unwanted.retain(|record| !wanted_keys.contains(&record.key()));
+        // Those that are known to exist go first.
+        calls.unwanted.sort_by_key(|record| record.applied.is_none());
+
+        for Step { place, wanted, may_have_excess, grant } in steps {
+            let claimed = Arc::new(self.engine.claims().claim(owner, wanted));
+            if grant == Grant::Now {
+                calls.grants.push(claimed.clone());
             }
-            None if confirmed_missing => self.memory.remove(key),
-            None => {}
-        }
-        self.memory.get(key)
-    }
-
-    /// Returns once the ledger on the member has this permission's spec and its objects' UIDs.
-    async fn save(&self, name: &str) -> kube::Result<()> {
-        self.memory.save(Remembered::key_of(name)).await?;
-        for record in self.engine.claims.of(name) {
-            self.engine.claims.ledger.save(record.key()).await?;
-        }
-        Ok(())
-    }
-
-    /// Every object that the permission speaks of, those of them to apply, and the next time at which one expires.
-    async fn survey(
-        &self,
-        permission: Option<&Remembered>,
-        now: Timestamp,
-    ) -> (BTreeMap<Place, ObjectOutcome>, Vec<(Place, Wanted)>, Option<Timestamp>) {
-        let (mut objects, mut wanted, mut next_expiry) = (BTreeMap::new(), Vec::new(), None::<Timestamp>);
-        let Some(permission) = permission else { return (objects, wanted, next_expiry) };
-        let namespaces = self.around.namespaces.get().await.all();
-        let namespaces: plan::Namespaces = namespaces
-            .iter()
-            .filter_map(|(key, labels)| Some((key.name.as_str(), labels.as_ref().as_ref()?)))
-            .collect();
-
-        let size = plan::size(&permission.spec, &namespaces);
-        if size > MAX_EXPANSION {
-            let place =
-                Place { kind: RbacKind::RoleBinding, namespace: String::new(), name: permission.owner.name.clone() };
-            let why =
-                format!("nothing is granted, as the selectors give {size} objects and the limit is {MAX_EXPANSION}");
-            objects.insert(place, ObjectOutcome { state: State::Failed(why), role: None, role_is_missing: false });
-            return (objects, wanted, next_expiry);
-        }
-        for (place, content) in plan::plan(&permission.owner.name, &permission.spec, &namespaces) {
-            let binding = if let Content::Binding(binding) = &content { Some(binding) } else { None };
-            let expires_at = binding.and_then(|binding| binding.expires_at);
-            next_expiry = next_expiry.into_iter().chain(expires_at.filter(|at| *at > now)).min();
-            let state = match (&content, &permission.grant_owner) {
-                (Content::Refused(why), _) => State::Failed(why.clone()),
-                _ if expires_at.is_some_and(|at| at <= now) => State::Expired,
-                _ if !place.namespace.is_empty() && !namespaces.contains_key(place.namespace.as_str()) => {
-                    State::NamespaceMissing
-                }
-                (_, None) => State::Failed(format!(
-                    "the member lacks the ClusterRole {GRANT_OWNER}: install the agent's chart again"
-                )),
-                (_, Some(uid)) => {
-                    wanted.push((place.clone(), place.wanted(&content, uid)));
-                    State::Failed("not applied yet".to_owned())
-                }
-            };
-            let role = binding.filter(|_| state != State::Expired).map(|binding| role_of(&place, binding));
-            objects.insert(place, ObjectOutcome { state, role, role_is_missing: false });
-        }
-        (objects, wanted, next_expiry)
-    }
-
-    /// Removes those of the owner's objects that are unwanted. Returns what is still there, and why.
-    async fn revoke(&self, owner: &str, is_unwanted: impl Fn(Digest) -> bool) -> Vec<(ObjectId, String)> {
-        let unwanted = self.engine.claims.of(owner).into_iter().filter(|record| is_unwanted(record.key()));
-        let removals = unwanted.map(|record| async move {
-            let error = self.engine.release(owner, record.key(), Disposal::Delete).await.err();
-            if error.is_none() && record.applied.is_some() {
-                tracing::info!(object = ?record.id.to_string(), permission = owner, "revoked");
+            let pending_role = if let Grant::AfterRole(role) = grant { Some(role) } else { None };
+            if pending_role.is_none() {
+                calls.allowed.insert(Write::of(claimed.wanted()));
             }
-            error.map(|error| (record.id.clone(), error.to_string()))
-        });
-        let failures: Vec<_> = stream::iter(removals.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
-        failures.into_iter().flatten().collect()
-    }
-
-    /// One result for each object in order, cut short if `is_overtaken`.
-    async fn grant(
-        &self,
-        owner: &Owner,
-        wanted: &[(Place, Wanted)],
-        is_overtaken: impl Fn() -> bool,
-    ) -> Vec<Result<(), ApplyError>> {
-        let claimed: Vec<_> =
-            wanted.iter().map(|(_, wanted)| (wanted, self.engine.claims.claim(owner, wanted))).collect();
-        let is_overtaken = &is_overtaken;
-        let passes = claimed.into_iter().map(|(wanted, is_new)| async move {
-            if is_overtaken() {
-                return None;
+            if may_have_excess {
+                calls.suspects.push(Suspect { place, claimed, pending_role });
             }
-            Some(self.engine.converge(&owner.name, wanted, is_new).await.map(|(change, seen)| match change {
-                Change::None => {}
-                Change::Applied => tracing::info!(object = ?wanted.id.to_string(), permission = owner.name, "granted"),
-                Change::Repaired => self.record_repair(owner, wanted, &seen.uid),
-            }))
-        });
-        let results: Vec<_> = stream::iter(passes.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
-        results.into_iter().flatten().collect()
+        }
+        calls
     }
 
-    fn record_repair(&self, owner: &Owner, wanted: &Wanted, uid: &str) {
-        let about = ObjectReference {
-            api_version: Some(wanted.kind.resource.api_version.clone()),
-            kind: Some(wanted.id.kind.clone()),
-            namespace: Some(wanted.id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
-            name: Some(wanted.id.name.clone()),
-            uid: Some(uid.to_owned()),
-            ..ObjectReference::default()
+    async fn revoke(&self, name: &str, calls: &Calls, stopped_attempt: Option<&CancellationToken>) -> Revoked {
+        if calls.unwanted.is_empty() && calls.suspects.is_empty() {
+            return Revoked::default();
+        }
+        // The spec is saved first, so that a restart without the hub cannot bring back what this pass revokes. If that
+        // fails, the revocation goes ahead, and is not confirmed until a later save succeeds.
+        let saved = timeout(LEDGER_WAIT, self.specs.save(name)).await;
+        let may_update = !matches!(saved, Ok(Err(_)));
+
+        let revoker = Revoker::new(self.context, self.engine);
+        let narrow = async {
+            if let Some(ended) = stopped_attempt {
+                ended.cancelled().await;
+            }
+            revoker.remove_excess(&calls.suspects, may_update).await;
         };
-        let message = format!("It was changed or deleted, and is back as the ClusterPermission {} has it", owner.name);
-        events::record(&self.context.member.client(), COMPONENT, about, Severity::Warning, "DriftRepaired", &message);
+        tokio::join!(revoker.delete(name, &calls.unwanted), narrow);
+        revoker.finish()
     }
 
-    async fn find_missing_roles(&self, objects: &mut BTreeMap<Place, ObjectOutcome>) {
-        // The watch may not have seen these yet.
-        let just_applied: Vec<Place> = (objects.iter())
-            .filter(|(_, object)| object.role.is_none() && object.state == State::Applied)
-            .map(|(place, _)| place.clone())
-            .collect();
-        for object in objects.values_mut() {
-            let Some(role) = object.role.as_ref().filter(|role| just_applied.binary_search(role).is_err()) else {
-                continue;
-            };
-            let key = ObjectKey::new(&role.namespace, &role.name);
-            object.role_is_missing = match role.kind {
-                RbacKind::Role => self.around.roles.get().await.get(&key).is_none(),
-                _ => self.around.cluster_roles.get().await.get(&key).is_none(),
-            };
+    /// Adds what else a report needs. Returns `None` if it is better to wait a moment for a fuller one.
+    async fn complete(
+        &self,
+        name: &str,
+        mut findings: Findings,
+        unfinished: &mut Unfinished,
+        schedule: &mut Schedule,
+    ) -> Option<Findings> {
+        schedule.retry = !findings.unrevoked.is_empty();
+        let wait_for_grants = unfinished.for_grants.remaining(findings.has_pending(), REPORT_PENDING_AFTER);
+        if findings.has_pending() {
+            schedule.within(wait_for_grants.unwrap_or(REPORT_PROGRESS_EVERY));
+        }
+        if wait_for_grants.is_some() && findings.unrevoked.is_empty() {
+            return None;
+        }
+
+        let mut obstacle = self.save(name).await.err().or_else(|| self.watch_obstacle());
+        match self.sweeper.leftovers() {
+            Leftovers::None => {}
+            Leftovers::BeingDeleted => {
+                obstacle.get_or_insert(Obstacle::Passing("grants that nothing wants are being deleted".to_owned()));
+            }
+            Leftovers::Unrevoked(leftovers) => findings.unrevoked.extend(leftovers),
+        }
+        schedule.retry |= obstacle.is_some();
+        let wait_for_obstacle = unfinished.for_obstacle.remaining(obstacle.is_some(), REPORT_OBSTACLE_AFTER);
+        findings.obstacle = match obstacle {
+            Some(Obstacle::Passing(_)) if wait_for_obstacle.is_some() && findings.unrevoked.is_empty() => return None,
+            Some(Obstacle::Passing(why) | Obstacle::Failure(why)) => Some(why),
+            None => None,
+        };
+        if findings.validate {
+            self.find_missing_roles(&mut findings).await;
+        }
+        Some(findings)
+    }
+
+    /// Until the ledger has the spec and the objects' UIDs, a restart could undo this pass.
+    async fn save(&self, name: &str) -> Result<(), Obstacle> {
+        let both = async { tokio::try_join!(self.specs.save(name), self.engine.claims().save_applied(name)) };
+        match timeout(LEDGER_WAIT, both).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(error)) => {
+                Err(Obstacle::Failure(format!("the agent cannot write its ledger: {}", describe(&error))))
+            }
+            Err(_) => Err(Obstacle::Passing("the member is slow to store the agent's ledger".to_owned())),
+        }
+    }
+
+    /// Without its watches, the agent would see neither drift nor leftovers.
+    fn watch_obstacle(&self) -> Option<Obstacle> {
+        let error = self.engine.watch_error()?;
+        Some(Obstacle::Passing(format!("the agent cannot watch the member's roles and bindings: {error}")))
+    }
+
+    async fn find_missing_roles(&self, findings: &mut Findings) {
+        // The watch on role names may not have seen these yet.
+        let mut own_roles = BTreeSet::new();
+        for (place, object) in &findings.objects {
+            if object.role.is_none() && matches!(object.state, ObjectState::Applied | ObjectState::Pending) {
+                own_roles.insert(place.clone());
+            }
+        }
+        for object in findings.objects.values_mut() {
+            if let Some(role) = object.role.as_ref().filter(|role| !own_roles.contains(role)) {
+                object.role_is_missing = !self.member.has_role(role).await;
+            }
         }
     }
 }
 
-fn role_of(place: &Place, binding: &Binding) -> Place {
-    let (kind, namespace) = match binding.role_kind {
-        RoleKind::Role => (RbacKind::Role, place.namespace.clone()),
-        RoleKind::ClusterRole => (RbacKind::ClusterRole, String::new()),
-    };
-    Place { kind, namespace, name: binding.role.clone() }
+/// `None` if there is nothing on the hub to report on.
+fn outcome(on_hub: &OnHub, has_spec: bool, findings: Findings) -> Option<Outcome> {
+    let OnHub::Present(permission) = on_hub else { return None };
+    // A new permission is not looked at until it has our finalizer.
+    let was_looked_at = has_spec || permission.has_our_finalizer() || permission.is_deleted;
+    was_looked_at.then(|| Outcome::new(permission, findings))
+}
+
+impl Unfinished {
+    fn is_empty(&self) -> bool {
+        self.sessions_to_end.is_empty() && !self.for_grants.is_waiting() && !self.for_obstacle.is_waiting()
+    }
+}
+
+impl Schedule {
+    fn within(&mut self, wait: Duration) {
+        self.within = Some(self.within.map_or(wait, |sooner| sooner.min(wait)));
+    }
+
+    fn next(self) -> Next {
+        match self.within {
+            Some(wait) if self.retry => Next::RetryWithin(wait),
+            Some(wait) => Next::After(wait),
+            None if self.retry => Next::Retry,
+            None => Next::Done,
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! What one pass found on the member, and the status that says so. Pure.
 
 use super::{
-    Pulled,
+    hub::CachedPermission,
     plan::{Place, RbacKind},
+    rules::object_id,
 };
 use crate::apply::{ApplyError, ObjectId, Owner};
 use lanyard_api::{
@@ -11,14 +12,16 @@ use lanyard_api::{
     permission::{self as api, ClusterPermissionStatus, MAX_OBJECTS, ObjectStatus, ResourceStatus, reason},
 };
 use lanyard_daemon::errors::code;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Objects that get a message of their own. With more, status could outgrow what the hub stores.
 const EXPLAINED: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum ObjectState {
     Applied,
+    /// It is still to be written, and no try has failed.
+    Pending,
     Expired,
     NamespaceMissing,
     Conflict(String),
@@ -26,7 +29,7 @@ pub enum State {
     Failed(String),
 }
 
-impl From<ApplyError> for State {
+impl From<ApplyError> for ObjectState {
     fn from(error: ApplyError) -> Self {
         match &error {
             ApplyError::Foreign(_) | ApplyError::Shared(_) => Self::Conflict(error.to_string()),
@@ -36,14 +39,15 @@ impl From<ApplyError> for State {
     }
 }
 
-impl State {
-    fn is_failure(&self) -> bool {
-        !matches!(self, Self::Applied | Self::Expired)
+impl ObjectState {
+    pub fn is_failure(&self) -> bool {
+        !matches!(self, Self::Applied | Self::Pending | Self::Expired)
     }
 
     fn explain(&self, place: &Place) -> (&'static str, String) {
         match self {
             Self::Applied => (reason::OBJECT_COMPLETE, String::new()),
+            Self::Pending => (reason::IN_PROGRESS, String::new()),
             Self::Expired => (reason::EXPIRED, String::new()),
             Self::NamespaceMissing => {
                 (reason::NAMESPACE_MISSING, format!("the namespace {} does not exist", place.namespace))
@@ -57,10 +61,28 @@ impl State {
 
 #[derive(Debug, PartialEq)]
 pub struct ObjectOutcome {
-    pub state: State,
+    pub state: ObjectState,
     /// The role that a binding in force names.
     pub role: Option<Place>,
     pub role_is_missing: bool,
+}
+
+/// An object that is no longer granted, and through which someone may still have access.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unrevoked {
+    pub id: ObjectId,
+    pub why: String,
+}
+
+/// What one pass found on the member.
+#[derive(Debug, Default, PartialEq)]
+pub struct Findings {
+    /// Whether the spec asks for missing roles to be reported.
+    pub validate: bool,
+    pub objects: BTreeMap<Place, ObjectOutcome>,
+    pub unrevoked: Vec<Unrevoked>,
+    /// Why nothing can be confirmed, as a clause that follows "while".
+    pub obstacle: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -69,47 +91,37 @@ pub struct Outcome {
     pub owner: Owner,
     was_deleted: bool,
     refusal: Option<String>,
-    validate: bool,
-    objects: BTreeMap<Place, ObjectOutcome>,
-    unrevoked: Vec<(ObjectId, String)>,
-    /// Why the ledger is behind. Until it is saved, a restart could undo this pass.
-    unsaved: Option<String>,
+    findings: Findings,
+}
+
+impl Findings {
+    pub fn has_pending(&self) -> bool {
+        self.objects.values().any(|object| object.state == ObjectState::Pending)
+    }
 }
 
 impl Outcome {
-    pub(super) fn new(
-        pulled: &Pulled,
-        validate: bool,
-        mut objects: BTreeMap<Place, ObjectOutcome>,
-        unrevoked: Vec<(ObjectId, String)>,
-        unsaved: Option<String>,
-    ) -> Self {
-        for (place, object) in objects.iter_mut().filter(|(_, object)| object.state == State::Expired) {
-            if let Some((_, why)) = unrevoked.iter().find(|(id, _)| *id == place.id()) {
-                object.state = State::Failed(format!("its time is up, but it could not be removed: {why}"));
+    pub fn new(permission: &CachedPermission, mut findings: Findings) -> Self {
+        let expired = findings.objects.iter_mut().filter(|(_, object)| object.state == ObjectState::Expired);
+        for (place, object) in expired {
+            let id = object_id(place);
+            if let Some(Unrevoked { why, .. }) = findings.unrevoked.iter().find(|unrevoked| unrevoked.id == id) {
+                object.state = ObjectState::Failed(format!("its time is up, but it could not be removed: {why}"));
             }
         }
-        let refusal = pulled.spec.as_ref().err().filter(|_| !pulled.is_deleted).cloned();
-        Self {
-            owner: pulled.owner.clone(),
-            was_deleted: pulled.is_deleted,
-            refusal,
-            validate,
-            objects,
-            unrevoked,
-            unsaved,
-        }
+        let refusal = if permission.is_deleted { None } else { permission.spec.clone().err() };
+        Self { owner: permission.owner.clone(), was_deleted: permission.is_deleted, refusal, findings }
     }
 
     /// Whether the permission was deleted and nothing of it is left on the member.
     pub fn is_cleared(&self) -> bool {
-        self.was_deleted && self.unrevoked.is_empty() && self.unsaved.is_none()
+        self.was_deleted && self.findings.unrevoked.is_empty() && self.findings.obstacle.is_none()
     }
 
     pub fn status(&self, old: &ClusterPermissionStatus) -> ClusterPermissionStatus {
         let generation = Some(self.owner.generation);
         let mut conditions = old.conditions.clone();
-        let (why, message) = self.verdict();
+        let (why, message) = self.reason_and_message();
         conditions::set(&mut conditions, api::APPLIED, why == reason::COMPLETE, why, &message, generation);
         match &self.refusal {
             Some(why) => {
@@ -121,34 +133,41 @@ impl Outcome {
             (api::ROLES_EXIST, RbacKind::Role, "AllRolesFound", "RolesNotFound"),
             (api::CLUSTER_ROLES_EXIST, RbacKind::ClusterRole, "AllClusterRolesFound", "ClusterRolesNotFound"),
         ] {
-            let roles =
-                self.objects.values().filter(|object| object.role_is_missing).filter_map(|object| object.role.as_ref());
-            let missing: BTreeSet<_> = roles.filter(|role| role.kind == kind).collect();
-            if !self.validate {
+            let missing = self.missing_roles(kind);
+            if !self.findings.validate {
                 conditions::remove(&mut conditions, type_);
             } else if missing.is_empty() {
                 conditions::set(&mut conditions, type_, true, all_found, "", generation);
             } else {
-                let message = format!("The member lacks {}", first_few(missing.iter().map(|role| role.id()), 5));
+                let message = format!("The member lacks {}", first_few(missing.into_iter().map(object_id), 5));
                 conditions::set(&mut conditions, type_, false, not_found, &message, generation);
             }
         }
-        let resource_status = (!self.objects.is_empty()).then(|| self.resource_status(old.resource_status.as_ref()));
+        let has_objects = !self.findings.objects.is_empty();
+        let resource_status = has_objects.then(|| self.resource_status(old.resource_status.as_ref()));
         ClusterPermissionStatus { conditions, resource_status }
     }
 
-    fn verdict(&self) -> (&'static str, String) {
+    fn missing_roles(&self, kind: RbacKind) -> BTreeSet<&Place> {
+        let bindings = self.findings.objects.values().filter(|object| object.role_is_missing);
+        bindings.filter_map(|binding| binding.role.as_ref()).filter(|role| role.kind == kind).collect()
+    }
+
+    fn reason_and_message(&self) -> (&'static str, String) {
         let short = |id: &ObjectId, why: &str| format!("[{id}: {}]", conditions::cut(why, 300));
-        let mut failed = self.objects.iter().filter(|(_, object)| object.state.is_failure()).peekable();
-        if !self.unrevoked.is_empty() {
-            let left = self.unrevoked.iter().map(|(id, why)| short(id, why));
+        let Findings { objects, unrevoked, obstacle, .. } = &self.findings;
+        let mut failed = objects.iter().filter(|(_, object)| object.state.is_failure()).peekable();
+        if !unrevoked.is_empty() {
+            let left = unrevoked.iter().map(|object| short(&object.id, &object.why));
             (reason::REVOCATION_FAILED, format!("Still on the member: {}", first_few(left, 3)))
-        } else if let Some(why) = &self.unsaved {
-            (reason::REVOCATION_FAILED, format!("Nothing is confirmed while the agent cannot write its ledger: {why}"))
+        } else if let Some(why) = obstacle {
+            (reason::REVOCATION_FAILED, format!("Nothing is confirmed while {why}"))
         } else if let Some(why) = &self.refusal {
             (reason::REFUSED, format!("The spec is refused, and the member keeps the last valid one: {why}"))
+        } else if self.findings.has_pending() {
+            (reason::IN_PROGRESS, "What is no longer granted has gone. Some grants are still being written".to_owned())
         } else if failed.peek().is_some() {
-            let failed = failed.map(|(place, object)| short(&place.id(), &object.state.explain(place).1));
+            let failed = failed.map(|(place, object)| short(&object_id(place), &object.state.explain(place).1));
             (reason::FAILED, format!("Not on the member: {}", first_few(failed, 3)))
         } else {
             (reason::COMPLETE, "The member has exactly these roles and bindings".to_owned())
@@ -157,46 +176,40 @@ impl Outcome {
 
     fn resource_status(&self, old: Option<&ResourceStatus>) -> ResourceStatus {
         let mut old = old.cloned().unwrap_or_default();
-        let mut before = HashMap::<_, Vec<Condition>>::new();
+        let mut old_conditions = BTreeMap::new();
         for kind in RbacKind::ALL {
-            let entries = list(&mut old, kind).drain(..);
-            before.extend(entries.map(|entry| ((kind as u8, entry.namespace, entry.name), entry.condition)));
+            for ObjectStatus { namespace, name, condition } in list(&mut old, kind).drain(..) {
+                old_conditions.insert(Place { kind, namespace, name }, condition);
+            }
         }
-        // A selector can match more namespaces than status has room for; trouble is listed first.
-        let mut objects: Vec<_> = self.objects.iter().collect();
+        // An object that is not listed counts as pending on the hub.
+        let settled = self.findings.objects.iter().filter(|(_, object)| object.state != ObjectState::Pending);
+        let mut objects: Vec<_> = settled.collect();
+        // A selector can match more namespaces than status has room for, so trouble is listed first.
         objects.sort_by_key(|(_, object)| !object.state.is_failure() && !object.role_is_missing);
         let mut status = ResourceStatus::default();
         for (rank, (place, object)) in objects.into_iter().take(MAX_OBJECTS + 2).enumerate() {
-            let explained =
-                |message: String| if rank < EXPLAINED { conditions::cut(&message, 400) } else { String::new() };
-            let (namespace, name) = (place.namespace.clone(), place.name.clone());
-            let mut condition = before.remove(&(place.kind as u8, namespace.clone(), name.clone())).unwrap_or_default();
-            let (why, message) = object.state.explain(place);
-            conditions::set(
-                &mut condition,
-                api::OBJECT_APPLIED,
-                object.state == State::Applied,
-                why,
-                &explained(message),
-                None,
-            );
-            match object.role.as_ref().filter(|_| object.role_is_missing) {
-                Some(role) => {
-                    let message = explained(format!("the {} does not exist", role.id()));
-                    conditions::set(
-                        &mut condition,
-                        api::OBJECT_ROLE_EXISTS,
-                        false,
-                        reason::ROLE_NOT_FOUND,
-                        &message,
-                        None,
-                    );
-                }
-                None => conditions::remove(&mut condition, api::OBJECT_ROLE_EXISTS),
-            }
-            list(&mut status, place.kind).push(ObjectStatus { name, namespace, condition });
+            let mut condition = old_conditions.remove(place).unwrap_or_default();
+            object.set_conditions(place, &mut condition, rank < EXPLAINED);
+            let entry = ObjectStatus { name: place.name.clone(), namespace: place.namespace.clone(), condition };
+            list(&mut status, place.kind).push(entry);
         }
         status
+    }
+}
+
+impl ObjectOutcome {
+    fn set_conditions(&self, place: &Place, list: &mut Vec<Condition>, with_messages: bool) {
+        let shown = |message: &str| if with_messages { conditions::cut(message, 400) } else { String::new() };
+        let (why, message) = self.state.explain(place);
+        conditions::set(list, api::OBJECT_APPLIED, self.state == ObjectState::Applied, why, &shown(&message), None);
+        match &self.role {
+            Some(role) if self.role_is_missing => {
+                let message = shown(&format!("the {} does not exist", object_id(role)));
+                conditions::set(list, api::OBJECT_ROLE_EXISTS, false, reason::ROLE_NOT_FOUND, &message, None);
+            }
+            _ => conditions::remove(list, api::OBJECT_ROLE_EXISTS),
+        }
     }
 }
 
@@ -206,5 +219,51 @@ fn list(status: &mut ResourceStatus, kind: RbacKind) -> &mut Vec<ObjectStatus> {
         RbacKind::Role => &mut status.roles,
         RbacKind::ClusterRoleBinding => &mut status.cluster_role_bindings,
         RbacKind::RoleBinding => &mut status.role_bindings,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(name: &str) -> Place {
+        Place { kind: RbacKind::ClusterRoleBinding, namespace: String::new(), name: name.to_owned() }
+    }
+
+    fn findings(states: &[(&str, ObjectState)]) -> Findings {
+        let object = |state: &ObjectState| ObjectOutcome { state: state.clone(), role: None, role_is_missing: false };
+        let objects = states.iter().map(|(name, state)| (place(name), object(state))).collect();
+        Findings { objects, ..Findings::default() }
+    }
+
+    /// The reason of the whole, and that of each listed binding.
+    fn reasons(findings: Findings) -> (String, Vec<String>) {
+        let status = Outcome::new(&CachedPermission::example("u"), findings).status(&Default::default());
+        let bindings = status.resource_status.unwrap().cluster_role_bindings;
+        (status.conditions[0].reason.clone(), bindings.iter().map(|entry| entry.condition[0].reason.clone()).collect())
+    }
+
+    #[test]
+    fn a_pending_binding_is_left_out_of_a_report_in_progress() {
+        let (whole, each) = reasons(findings(&[("a", ObjectState::Pending), ("b", ObjectState::Applied)]));
+        assert_eq!(whole, reason::IN_PROGRESS);
+        assert_eq!(each, [reason::OBJECT_COMPLETE]);
+    }
+
+    #[test]
+    fn an_expired_binding_that_still_stands_is_not_reported_as_expired() {
+        let mut findings = findings(&[("a", ObjectState::Expired), ("b", ObjectState::Pending)]);
+        findings.unrevoked.push(Unrevoked { id: object_id(&place("a")), why: "denied".to_owned() });
+        let (whole, each) = reasons(findings);
+        assert_eq!(whole, reason::REVOCATION_FAILED);
+        assert_eq!(each, [reason::OBJECT_FAILED]);
+    }
+
+    #[test]
+    fn an_obstacle_keeps_a_deletion_from_being_confirmed() {
+        let deleted = CachedPermission { is_deleted: true, ..CachedPermission::example("u") };
+        let obstacle = Some("the ledger is behind".to_owned());
+        assert!(Outcome::new(&deleted, Findings::default()).is_cleared());
+        assert!(!Outcome::new(&deleted, Findings { obstacle, ..Findings::default() }).is_cleared());
     }
 }

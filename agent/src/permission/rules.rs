@@ -3,25 +3,24 @@
 use super::plan::{Content, Place, RbacKind};
 use crate::{
     apply::{
-        FailSafe, Kind, Live, ObjectId, Rules, Wanted,
-        object::{items, marker, set, text},
+        Kind, Live, ObjectId, OnDoubt, Rules, Wanted,
+        object::{items, marker, role_differs, set, text},
     },
     ledger::Digest,
-    work::role_differs,
 };
 use lanyard_api::{
     markers::{GRANT_OWNER, MANAGED_LABEL},
     permission::RBAC_GROUP,
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 pub struct Grants;
 
 impl Rules for Grants {
     const LABEL: &str = "grant";
     const FIELD_MANAGER: &str = "lanyard-grant";
-    const FAIL_SAFE: FailSafe = FailSafe::Go;
+    const ON_DOUBT: OnDoubt = OnDoubt::Remove;
     const CONFLICT_REMEDY: &str = "delete it on the member, or use another name";
     type Detail = ();
 
@@ -34,9 +33,17 @@ impl Rules for Grants {
         Digest::of_json(&json!([fields.map(|field| live.json.pointer(field)), label]))
     }
 
+    fn always_watched(&self) -> Vec<Arc<Kind>> {
+        RbacKind::ALL.map(served).into()
+    }
+
     fn needs_replacing(&self, _: &ObjectId, manifest: &Value, live: &Live) -> bool {
-        // An apply would leave someone else's aggregationRule in place, to pull in other roles' rules.
-        role_differs(manifest, live) || live.json.get("aggregationRule").is_some_and(|rule| !rule.is_null())
+        role_differs(manifest, live)
+    }
+
+    /// Deleting such a role would not do: the controller that aggregates rules could create it again, as its own.
+    fn patch_before_apply(&self, live: &Live) -> Option<Value> {
+        is_aggregated(live).then(|| json!({"aggregationRule": null}))
     }
 
     fn exceeds(&self, manifest: &Value, live: &Live) -> bool {
@@ -44,47 +51,112 @@ impl Rules for Grants {
         let same = |a: &Value, b: &Value| {
             ["/kind", "/name", "/namespace"].iter().all(|field| text(a, field) == text(b, field))
         };
-        items(&live.json, "/subjects")
-            .iter()
-            .any(|has| !items(manifest, "/subjects").iter().any(|wanted| same(has, wanted)))
-            || items(&live.json, "/rules").iter().any(|rule| !items(manifest, "/rules").contains(rule))
+        let is_wanted = |subject: &Value| items(manifest, "/subjects").iter().any(|wanted| same(subject, wanted));
+        let has_other_subject = !items(&live.json, "/subjects").iter().all(is_wanted);
+        let has_other_rule = items(&live.json, "/rules").iter().any(|rule| !items(manifest, "/rules").contains(rule));
+        has_other_subject || has_other_rule || is_aggregated(live)
     }
 }
 
-impl RbacKind {
-    pub fn served(self) -> Arc<Kind> {
-        let (kind, plural, namespaced) = match self {
-            Self::ClusterRole => ("ClusterRole", "clusterroles", false),
-            Self::Role => ("Role", "roles", true),
-            Self::ClusterRoleBinding => ("ClusterRoleBinding", "clusterrolebindings", false),
-            Self::RoleBinding => ("RoleBinding", "rolebindings", true),
-        };
+/// Whether someone has set the role to pull in other roles' rules.
+fn is_aggregated(live: &Live) -> bool {
+    live.json.get("aggregationRule").is_some_and(|rule| !rule.is_null())
+}
+
+fn served(kind: RbacKind) -> Arc<Kind> {
+    fn rbac(kind: &str, plural: &str, namespaced: bool) -> Arc<Kind> {
         Kind::new(RBAC_GROUP, "v1", kind, plural, namespaced)
     }
+    static CLUSTER_ROLE: LazyLock<Arc<Kind>> = LazyLock::new(|| rbac("ClusterRole", "clusterroles", false));
+    static ROLE: LazyLock<Arc<Kind>> = LazyLock::new(|| rbac("Role", "roles", true));
+    static CLUSTER_ROLE_BINDING: LazyLock<Arc<Kind>> =
+        LazyLock::new(|| rbac("ClusterRoleBinding", "clusterrolebindings", false));
+    static ROLE_BINDING: LazyLock<Arc<Kind>> = LazyLock::new(|| rbac("RoleBinding", "rolebindings", true));
+    match kind {
+        RbacKind::ClusterRole => CLUSTER_ROLE.clone(),
+        RbacKind::Role => ROLE.clone(),
+        RbacKind::ClusterRoleBinding => CLUSTER_ROLE_BINDING.clone(),
+        RbacKind::RoleBinding => ROLE_BINDING.clone(),
+    }
 }
 
-impl Place {
-    pub fn id(&self) -> ObjectId {
-        self.kind.served().id(&self.namespace, &self.name)
+pub fn object_id(place: &Place) -> ObjectId {
+    served(place.kind).id(&place.namespace, &place.name)
+}
+
+/// `owner_uid` is that of the ClusterRole [`GRANT_OWNER`].
+pub fn wanted(place: &Place, content: &Content, owner_uid: &str) -> Wanted {
+    let kind = served(place.kind);
+    let api_version = &kind.resource.api_version;
+    let owner = json!({"apiVersion": api_version, "kind": "ClusterRole", "name": GRANT_OWNER, "uid": owner_uid});
+    let metadata = json!({"name": place.name, "ownerReferences": [owner]});
+    let mut manifest = json!({"apiVersion": api_version, "kind": kind.resource.kind, "metadata": metadata});
+    // An empty list is written out too, so that the apply replaces whatever someone added.
+    match content {
+        Content::Role(rules) => set(&mut manifest, &["rules"], json!(rules)),
+        Content::Binding(binding) => {
+            let role = json!({"apiGroup": RBAC_GROUP, "kind": binding.role_kind, "name": binding.role});
+            set(&mut manifest, &["roleRef"], role);
+            set(&mut manifest, &["subjects"], json!(binding.subjects));
+        }
+        Content::Refused(_) => {}
+    }
+    Wanted::new(kind, object_id(place), manifest, false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apply::{Action, Applied, decide};
+    use lanyard_api::markers::MADE_AS_ANNOTATION;
+
+    fn binding() -> Wanted {
+        let kind = served(RbacKind::ClusterRoleBinding);
+        let manifest = json!({
+            "metadata": {"name": "b"},
+            "roleRef": {"kind": "ClusterRole", "name": "view"},
+            "subjects": [{"kind": "User", "name": "a"}],
+        });
+        Wanted::new(kind.clone(), kind.id("", "b"), manifest, false)
     }
 
-    /// `owner_uid` is that of the ClusterRole [`GRANT_OWNER`].
-    pub fn wanted(&self, content: &Content, owner_uid: &str) -> Wanted {
-        let kind = self.kind.served();
-        let api_version = &kind.resource.api_version;
-        let owner = json!({"apiVersion": api_version, "kind": "ClusterRole", "name": GRANT_OWNER, "uid": owner_uid});
-        let metadata = json!({"name": self.name, "ownerReferences": [owner]});
-        let mut manifest = json!({"apiVersion": api_version, "kind": kind.resource.kind, "metadata": metadata});
-        // An empty list is written out too, so that the apply replaces whatever someone added.
-        match content {
-            Content::Role(rules) => set(&mut manifest, &["rules"], json!(rules)),
-            Content::Binding(binding) => {
-                let role = json!({"apiGroup": RBAC_GROUP, "kind": binding.role_kind, "name": binding.role});
-                set(&mut manifest, &["roleRef"], role);
-                set(&mut manifest, &["subjects"], json!(binding.subjects));
-            }
-            Content::Refused(_) => {}
+    /// What is done to a binding that was applied, and has been edited like this since.
+    fn action_after(edits: &[(&[&str], Value)]) -> Action {
+        let wanted = binding();
+        let manifest = wanted.manifest(&Grants, None, None);
+        let mut object = manifest.clone();
+        set(&mut object, &["metadata", "uid"], "applied");
+        let fingerprint = Grants.fingerprint(&Live::from(object.clone()));
+        let last = Applied { uid: "applied".to_owned(), manifest: wanted.digest, fingerprint, replicas: None };
+        for (path, value) in edits {
+            set(&mut object, path, value.clone());
         }
-        Wanted::new(kind, self.id(), manifest, false)
+        decide(&Grants, &wanted, &manifest, Some(&last), &Live::from(object))
+    }
+
+    #[test]
+    fn each_edit_to_a_binding_has_its_remedy() {
+        let table: [(&[&str], Value, Action); 7] = [
+            (&["metadata", "labels", "team"], json!("shop"), Action::Leave),
+            (&["metadata", "labels", MANAGED_LABEL], Value::Null, Action::Update),
+            (&["subjects"], json!([]), Action::Update),
+            (&["subjects"], json!([{"kind": "User", "name": "other"}]), Action::UpdateOrDelete),
+            (&["roleRef", "name"], json!("admin"), Action::Replace),
+            (&["aggregationRule"], json!({}), Action::UpdateOrDelete),
+            (&["metadata", "deletionTimestamp"], json!("2026-01-01T00:00:00Z"), Action::Replace),
+        ];
+        for (path, value, expected) in table {
+            assert_eq!(action_after(&[(path, value)]), expected, "{path:?}");
+        }
+    }
+
+    #[test]
+    fn a_binding_with_another_uid_is_ours_only_with_our_label_and_its_own_annotation() {
+        let restored: (&[&str], _) = (&["metadata", "uid"], json!("restored"));
+        let copied: (&[&str], _) = (&["metadata", "annotations", MADE_AS_ANNOTATION], json!("00"));
+        let unlabelled: (&[&str], _) = (&["metadata", "labels", MANAGED_LABEL], Value::Null);
+        assert_eq!(action_after(std::slice::from_ref(&restored)), Action::Update);
+        assert_eq!(action_after(&[restored.clone(), copied]), Action::Conflict);
+        assert_eq!(action_after(&[restored, unlabelled]), Action::Conflict);
     }
 }

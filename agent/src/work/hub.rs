@@ -7,9 +7,10 @@ use k8s_openapi::{
 use kube::{
     Api, CustomResourceExt, Resource,
     api::{GroupVersionKind, ObjectMeta},
+    core::PartialObjectMeta,
 };
 use lanyard_api::work::{Work, WorkStatus};
-use lanyard_daemon::write;
+use lanyard_daemon::{read, write};
 use serde_json::Value;
 
 pub trait WorkHub: Send + Sync + 'static {
@@ -69,22 +70,21 @@ impl WorkHub for LanyardHub {
         work: &ObjectMeta,
         finalizers: Vec<String>,
     ) -> anyhow::Result<()> {
-        let api = Api::<kube::core::PartialObjectMeta<Work>>::namespaced(
-            context.hub.client(),
-            &context.cluster().namespace(),
-        );
+        let api = Api::<PartialObjectMeta<Work>>::namespaced(context.hub.client(), &context.cluster().namespace());
         write::finalizers(&api, work, &finalizers).await?;
         Ok(())
     }
 
     async fn crd_is_going(&self, context: &Context) -> anyhow::Result<bool> {
-        let crd = Api::<CustomResourceDefinition>::all(context.hub.client()).get_metadata(Work::crd_name()).await?;
+        let crds = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(context.hub.client());
+        let crd = read::guarded(&crds).get(Work::crd_name()).await?;
         Ok(crd.meta().deletion_timestamp.is_some())
     }
 }
 
 /// Whether a Work's deletion is a side effect of its namespace's or its CRD's, rather than a decision about the Work.
 pub async fn is_torn_down(hub: &impl WorkHub, context: &Context) -> anyhow::Result<bool> {
-    let namespace = Api::<Namespace>::all(context.hub.client()).get_metadata(&context.cluster().namespace()).await?;
+    let namespaces = Api::<PartialObjectMeta<Namespace>>::all(context.hub.client());
+    let namespace = read::guarded(&namespaces).get(&context.cluster().namespace()).await?;
     Ok(namespace.meta().deletion_timestamp.is_some() || hub.crd_is_going(context).await?)
 }

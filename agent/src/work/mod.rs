@@ -11,11 +11,10 @@ mod rules;
 mod status;
 
 pub use hub::{LanyardHub, WorkHub};
-pub use rules::role_differs;
 
 use crate::{
     Context,
-    apply::{Claims, Engine, Record},
+    apply::{Engine, Holder, Record},
     ledger::Entry,
 };
 use kube::{Api, runtime::watcher};
@@ -32,6 +31,8 @@ use std::{
 };
 
 const WORKS_AT_ONCE: usize = 48;
+/// With those that are slow, as they are behind a webhook that hangs.
+const WORKS_AT_MOST: usize = 1024;
 /// How late a failed manifest may notice that its cause is gone.
 const RETRY_CAP: Duration = Duration::from_secs(30);
 /// Nothing is applied before the first page is in.
@@ -46,7 +47,7 @@ struct Works<H: WorkHub> {
     context: Arc<Context>,
     api: Api<WireWork>,
     works: Mirror<Pulled>,
-    queue: Queue<String>,
+    queue: Queue<Holder>,
     /// The Works whose status is being written, so that the echo of that write does not cut a backoff short.
     reporting: Mutex<HashSet<String>>,
     engine: Engine<Workloads<H>>,
@@ -58,7 +59,7 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
     let api = Api::namespaced(context.hub.client(), &context.cluster().namespace());
     let this =
         Works { context, api, works: Mirror::default(), queue: queue.clone(), reporting: Mutex::default(), engine };
-    queue.add(Claims::NOBODY.to_owned());
+    queue.add(Holder::Nobody);
 
     this.context.hub_watches.track("Works", this.works.state());
     let pull = async {
@@ -66,7 +67,7 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
         let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
             let is_same = old.zip(new).is_some_and(|(old, new)| old.asks_the_same_as(new));
             if !(is_same && this.reporting.lock().contains(&key.name)) {
-                queue.add(key.name.clone());
+                queue.add(Holder::owner(&key.name));
             }
             WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
         };
@@ -75,26 +76,24 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
     let find_missing = async {
         this.works.synced().await;
         let is_missing = |name: &String| this.works.get(&ObjectKey::cluster_scoped(name)).is_none();
-        this.engine.claims.owners().into_iter().filter(is_missing).for_each(|name| queue.add(name));
+        this.engine.claims().owners().into_iter().filter(is_missing).for_each(|name| queue.add(Holder::Owner(name)));
         std::future::pending().await
     };
     let follow_remarks = async {
         loop {
             this.hub().remarks_changed().await;
-            this.works.all().into_iter().for_each(|(key, _)| queue.add(key.name));
+            this.works.all().into_iter().for_each(|(key, _)| queue.add(Holder::Owner(key.name)));
         }
     };
     let (this, queue) = (&this, &queue);
-    let pass = |name: String| async move {
+    let pass = |holder: Holder| async move {
         WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
-        if name == Claims::NOBODY {
-            return this.report_orphans().await;
-        }
+        let Holder::Owner(name) = holder else { return this.report_orphans().await };
         let had_orphans = this.context.report.borrow().orphans.as_ref().is_some_and(|orphans| orphans.count > 0);
         let result = this.reconcile(&name).await;
         if had_orphans {
             // It may have adopted one.
-            queue.add(Claims::NOBODY.to_owned());
+            queue.add(Holder::Nobody);
         }
         PASSES.get_or_create(&[("result", if matches!(result, Ok(Next::Done)) { "done" } else { "retry" })]).inc();
         result
@@ -104,23 +103,23 @@ pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()>
         never = find_missing => never,
         never = follow_remarks => never,
         () = this.engine.run(&this.context) => Ok(()),
-        never = queue.run("Work", WORKS_AT_ONCE, pass) => never,
+        never = queue.run_with_overflow("Work", WORKS_AT_ONCE, WORKS_AT_MOST, pass) => never,
     }
 }
 
 impl<H: WorkHub> Works<H> {
     fn hub(&self) -> &H {
-        &self.engine.rules.0
+        &self.engine.rules().0
     }
 
     async fn report_orphans(&self) -> anyhow::Result<Next> {
         let mut next = Next::Done;
-        for record in self.engine.claims.of(Claims::NOBODY) {
+        for record in self.engine.claims().orphans() {
             if self.engine.check_orphan(record.key()).await.is_err() {
                 next = Next::Retry;
             }
         }
-        let mut records = self.engine.claims.of(Claims::NOBODY);
+        let mut records = self.engine.claims().orphans();
         records.sort_by(|a, b| a.id.cmp(&b.id));
         ORPHANS.set(records.len().try_into().unwrap_or(i64::MAX));
         let items = records.iter().filter_map(|record| orphan(record)).take(Orphans::MAX_ITEMS).collect();

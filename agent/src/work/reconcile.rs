@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Profile,
-    apply::{Disposal, Owner, Wanted},
+    apply::{Disposal, Holder, Owner, Wanted},
     ledger::{Digest, Entry},
 };
 use futures::{StreamExt, stream};
@@ -81,10 +81,10 @@ impl<H: WorkHub> Works<H> {
             let stage = self.resolve(stage, &mut listed, &mut unresolved, findings).await;
             // All claims first, so that they share writes to the ledger.
             let claimed: Vec<_> =
-                stage.iter().map(|(at, wanted)| (*at, wanted, self.engine.claims.claim(owner, wanted))).collect();
-            let passes = claimed.into_iter().map(|(at, wanted, is_new)| async move {
-                (at, wanted, self.engine.converge(&owner.name, wanted, is_new).await)
-            });
+                stage.into_iter().map(|(at, wanted)| (at, self.engine.claims().claim(owner, wanted))).collect();
+            let passes = claimed
+                .iter()
+                .map(|(at, claimed)| async move { (*at, claimed.wanted(), self.engine.converge(claimed).await) });
             // Gathered first: a pass that is not polled would keep its object locked.
             let results: Vec<_> = stream::iter(passes.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
             for (at, wanted, result) in results {
@@ -104,10 +104,11 @@ impl<H: WorkHub> Works<H> {
 
         // An empty Work is what a templating slip produces, and a manifest that failed may be a dropped one renamed.
         let is_sound = !findings.has_failures() && !listed.is_empty();
-        if listed.is_empty() && unresolved.is_empty() && !malformed && !self.engine.claims.of(&owner.name).is_empty() {
+        if listed.is_empty() && unresolved.is_empty() && !malformed && !self.engine.claims().of(&owner.name).is_empty()
+        {
             findings.failed(0, "the Work lists no manifests", "its objects stay; delete the Work to delete them");
         }
-        for record in self.engine.claims.of(&owner.name) {
+        for record in self.engine.claims().of(&owner.name) {
             let id = &record.id;
             let is_listed = listed.contains_key(&record.key())
                 || unresolved.iter().any(|(gvk, name)| id.is(&gvk.group, &gvk.kind) && id.name == *name);
@@ -145,7 +146,7 @@ impl<H: WorkHub> Works<H> {
     ) -> Listed {
         let mut resolved = Vec::new();
         for (at, Manifest { gvk, namespace, name, json }) in manifests {
-            let kind = match self.engine.kinds.resolve(&gvk.group, &gvk.version, &gvk.kind).await {
+            let kind = match self.engine.kinds().resolve(&gvk.group, &gvk.version, &gvk.kind).await {
                 Ok(kind) => kind,
                 Err(error) => {
                     findings.failed(at, format!("{} {name}", gvk.kind), error);
@@ -178,7 +179,7 @@ impl<H: WorkHub> Works<H> {
             self.works.record(ObjectKey::of(written.meta()), Version::of(written.meta()), written.work);
             // The watch will now skip every earlier version, so an edit that this answer shows is acted on here.
             if owner != work.owner() {
-                self.queue.add(owner.name);
+                self.queue.add(Holder::Owner(owner.name));
             }
         }
         Ok(())

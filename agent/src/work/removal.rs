@@ -23,7 +23,7 @@ impl<H: WorkHub> Works<H> {
     /// Deals with a deleted Work's objects, and then lets the Work go.
     pub(super) async fn finish(&self, work: &Pulled) -> anyhow::Result<Next> {
         let owner = work.owner();
-        if !work.is_held() && self.engine.claims.of(&owner.name).is_empty() {
+        if !work.is_held() && self.engine.claims().of(&owner.name).is_empty() {
             return Ok(Next::Done);
         }
         match work.spec().ok().filter(|_| self.context.options.profile == Profile::Full) {
@@ -64,18 +64,18 @@ impl<H: WorkHub> Works<H> {
         let findings = &mut Findings::default();
         let manifests = parse(manifests, findings);
         for (_, wanted) in self.resolve(manifests, &mut HashMap::new(), &mut Vec::new(), findings).await {
-            let record = self.engine.claims.ledger.get(wanted.key);
+            let record = self.engine.claims().record(wanted.key);
             if record
                 .is_none_or(|record| record.claim_of(&owner.name).is_some_and(|claim| prune::is_held_by(claim, owner)))
             {
-                self.engine.claims.claim(owner, &wanted);
+                self.engine.claims().claim(owner, wanted);
             }
         }
     }
 
     /// Tries every object, and returns the first failure.
     pub(super) async fn release_all(&self, owner: &str, disposal: impl Fn(&Claim) -> Disposal) -> anyhow::Result<()> {
-        let records = self.engine.claims.of(owner);
+        let records = self.engine.claims().of(owner);
         let releases = records.iter().filter_map(|record| {
             let disposal = disposal(record.claim_of(owner)?);
             Some(async move {

@@ -3,8 +3,8 @@
 use super::{WorkHub, health};
 use crate::{
     apply::{
-        Applied, FailSafe, Kind, Live, ObjectId, Rules,
-        object::{marker, set, take, text},
+        Applied, Kind, Live, ObjectId, OnDoubt, Rules,
+        object::{marker, role_differs, set, take, text},
     },
     ledger::Digest,
 };
@@ -27,7 +27,7 @@ pub struct Reflection {
 impl<H: WorkHub> Rules for Workloads<H> {
     const LABEL: &str = "work";
     const FIELD_MANAGER: &str = "lanyard-work";
-    const FAIL_SAFE: FailSafe = FailSafe::Stay;
+    const ON_DOUBT: OnDoubt = OnDoubt::Keep;
     const CONFLICT_REMEDY: &str =
         "to take it over, give the manifest the annotation work.karmada.io/conflict-resolution: overwrite";
     const DROPS_UNKNOWN_FIELDS: bool = H::DROPS_UNKNOWN_FIELDS;
@@ -57,8 +57,8 @@ impl<H: WorkHub> Rules for Workloads<H> {
     fn adjust(&self, manifest: &mut Value, live: Option<&Live>, last: Option<&Applied>) {
         if let Some(live) = live {
             let asked = manifest.pointer("/spec/replicas").and_then(Value::as_i64);
-            let is_new_wish = last.is_some_and(|last| last.replicas != asked);
-            if !is_new_wish && is_autoscaled(live) && self.0.yields_replicas(manifest) {
+            let count_has_changed = last.is_some_and(|last| last.replicas != asked);
+            if !count_has_changed && is_autoscaled(live) && self.0.yields_replicas(manifest) {
                 take(manifest, "/spec", "replicas");
             }
             keep_cluster_ip(manifest, live);
@@ -69,11 +69,6 @@ impl<H: WorkHub> Rules for Workloads<H> {
     fn needs_replacing(&self, id: &ObjectId, manifest: &Value, live: &Live) -> bool {
         (id.is(RBAC_GROUP, "RoleBinding") || id.is(RBAC_GROUP, "ClusterRoleBinding")) && role_differs(manifest, live)
     }
-}
-
-/// A binding's role cannot be changed.
-pub fn role_differs(manifest: &Value, live: &Live) -> bool {
-    ["/roleRef/kind", "/roleRef/name"].iter().any(|field| text(manifest, field) != text(&live.json, field))
 }
 
 /// Autoscalers write through the scale subresource. So does `kubectl scale`, but that is drift like any other edit.
@@ -98,5 +93,72 @@ fn keep_cluster_ip(manifest: &mut Value, live: &Live) {
         {
             set(manifest, &["spec", key], allocated.clone());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        apply::{Action, Wanted, decide},
+        work::LanyardHub,
+    };
+    use lanyard_api::markers::MADE_AS_ANNOTATION;
+    use serde_json::json;
+
+    type Edit<'a> = (&'a [&'a str], Value);
+
+    /// What is done to a delivered RoleBinding that has been edited like this, if its manifest has these annotations.
+    fn action_after(edits: &[Edit], annotations: Value) -> Action {
+        let (rules, kind) = (Workloads(LanyardHub), Kind::new(RBAC_GROUP, "v1", "RoleBinding", "rolebindings", true));
+        let manifest = json!({"metadata": {"name": "b", "annotations": annotations}, "roleRef": {"name": "view"}});
+        let wanted = Wanted::new(kind.clone(), kind.id("", "b"), manifest, false);
+        let manifest = wanted.manifest(&rules, None, None);
+        let mut object = manifest.clone();
+        set(&mut object, &["metadata", "uid"], "applied");
+        set(&mut object, &["metadata", "managedFields"], managed_fields(json!({"f:roleRef": {}})));
+        let fingerprint = rules.fingerprint(&Live::from(object.clone()));
+        let last = Applied { uid: "applied".to_owned(), manifest: wanted.digest, fingerprint, replicas: None };
+        for (path, value) in edits {
+            set(&mut object, path, value.clone());
+        }
+        decide(&rules, &wanted, &manifest, Some(&last), &Live::from(object))
+    }
+
+    fn managed_fields(fields: Value) -> Value {
+        json!([{"manager": "lanyard-work", "operation": "Apply", "fieldsV1": fields}])
+    }
+
+    #[test]
+    fn no_edit_to_a_workload_gets_it_deleted_without_a_successor() {
+        let table: [(Edit, Action); 5] = [
+            ((&["subjects"], json!(["a field that is not ours"])), Action::Leave),
+            ((&["metadata", "managedFields"], managed_fields(json!({}))), Action::Update),
+            ((&["metadata", "labels"], Value::Null), Action::Update),
+            ((&["roleRef", "name"], json!("admin")), Action::ReplaceIfCreatable),
+            ((&["metadata", "deletionTimestamp"], json!("2026-01-01T00:00:00Z")), Action::WaitUntilGone),
+        ];
+        for (edit, expected) in table {
+            assert_eq!(action_after(std::slice::from_ref(&edit), json!({})), expected, "{edit:?}");
+        }
+    }
+
+    #[test]
+    fn a_workload_with_another_uid_is_ours_only_with_our_field_manager_and_its_own_annotation() {
+        let restored: Edit = (&["metadata", "uid"], json!("restored"));
+        let copied: Edit = (&["metadata", "annotations", MADE_AS_ANNOTATION], json!("00"));
+        let by_hand: Edit = (&["metadata", "managedFields"], Value::Null);
+        assert_eq!(action_after(std::slice::from_ref(&restored), json!({})), Action::Update);
+        assert_eq!(action_after(&[restored.clone(), copied], json!({})), Action::Conflict);
+        assert_eq!(action_after(&[restored, by_hand], json!({})), Action::Conflict);
+    }
+
+    #[test]
+    fn overwrite_takes_over_anything_but_a_grant() {
+        let overwrite = json!({CONFLICT_RESOLUTION_ANNOTATION: "overwrite"});
+        let theirs: Edit = (&["metadata"], json!({"uid": "theirs"}));
+        let grant: Edit = (&["metadata", "labels", MANAGED_LABEL], json!("grant"));
+        assert_eq!(action_after(std::slice::from_ref(&theirs), overwrite.clone()), Action::Update);
+        assert_eq!(action_after(&[theirs, grant], overwrite), Action::Conflict);
     }
 }

@@ -1,7 +1,10 @@
 //! ClusterPermissions, written straight to the hub.
 
+mod backlog;
 mod drift;
 mod fields;
+mod ledger;
+pub mod restores;
 
 use crate::work::says;
 use lanyard_tests::prelude::*;
@@ -27,9 +30,10 @@ impl Permissions<'_> {
             .await
     }
 
-    /// Waits for the member's verdict on the current generation, and returns the permission.
+    /// Waits for the member's full report on the current generation, and returns the permission.
     async fn settled(&self, path: &str, status: &str) -> Result<Value> {
-        self.hub.wait_for(path, |permission| says(permission, APPLIED, status)).await
+        let is_full = |permission: &Value| condition(permission, APPLIED)["reason"] != "InProgress";
+        self.hub.wait_for(path, |permission| says(permission, APPLIED, status) && is_full(permission)).await
     }
 
     pub async fn grant(&self, name: &str, spec: Value) -> Result<String> {
@@ -62,4 +66,30 @@ fn object_reason<'a>(permission: &'a Value, list: &str, namespace: &str, name: &
     let entry =
         entries.iter().find(|entry| entry["name"] == name && entry["namespace"].as_str().unwrap_or("") == namespace);
     entry.map_or(&Value::Null, |entry| &entry["condition"][0]["reason"])
+}
+
+fn cluster_binding_path(name: &str) -> String {
+    format!("{RBAC}/clusterrolebindings/{name}")
+}
+
+/// Has the member refuse one operation on one ClusterRoleBinding, until the returned path is deleted.
+async fn forbid(member: &Member, name: &str, operation: &str) -> Result<String> {
+    let (policy, api_version) = (unique("forbid"), "admissionregistration.k8s.io/v1");
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["clusterrolebindings"], "operations": [operation]});
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": format!("request.name != '{name}'")}]});
+    member.apply_json(&json!({"apiVersion": api_version, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": policy}, "spec": spec})).await?;
+    let spec = json!({"policyName": policy, "validationActions": ["Deny"]});
+    let binding = json!({"apiVersion": api_version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": policy}, "spec": spec});
+    let path = member.apply_json(&binding).await?;
+    let attempt = match operation {
+        "CREATE" => vec!["create", "clusterrolebinding", name, "--clusterrole=view", "--dry-run=server"],
+        _ => vec!["delete", "clusterrolebinding", name, "--dry-run=server"],
+    };
+    eventually("the policy is in force", || async {
+        let refusal = member.kubectl(&attempt).fails().await?;
+        ensure!(refusal.contains(&policy), "{refusal}");
+        Ok(())
+    })
+    .await?;
+    Ok(path)
 }

@@ -1,6 +1,7 @@
 //! Getting manifests onto a member, keeping them there, and telling the hub.
 
-use super::{Works, config_map, config_map_path, says, webhook};
+use super::{Works, config_map, config_map_path, says};
+use crate::webhook;
 use lanyard_tests::prelude::*;
 
 fn widget_crd(group: &str) -> Value {
@@ -32,10 +33,10 @@ fn deployment(name: &str, replicas: u32) -> Value {
 }
 
 #[tokio::test]
-async fn definitions_go_first_and_one_failure_stops_nothing_else() -> Result<()> {
+async fn namespaces_and_definitions_go_first() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let works = Works { hub: &hub, member: &member };
-    let (name, group, late_group) = (unique("all"), unique("a.example"), unique("b.example"));
+    let (name, group) = (unique("all"), unique("a.example"));
 
     // Listed in the worst order, and all applied without a pass that fails on the namespace.
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
@@ -52,6 +53,14 @@ async fn definitions_go_first_and_one_failure_stops_nothing_else() -> Result<()>
     let kinds: Vec<_> =
         entries.as_array().context("no entries")?.iter().map(|entry| &entry["identifier"]["kind"]).collect();
     ensure!(kinds == ["Widget", "ConfigMap", "CustomResourceDefinition", "Namespace"], "{entries}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_failure_stops_nothing_else() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let late_group = unique("b.example");
 
     // A broken aggregated API, a kind that is not there yet and two bad manifests, beside a good one.
     let broken_group = unique("broken.example");
@@ -77,9 +86,15 @@ async fn definitions_go_first_and_one_failure_stops_nothing_else() -> Result<()>
     member.get(&config_map_path(&good)).await?;
     member.delete(&broken).await?;
     works.remove(&stuck).await?;
+    works.remove(&path).await
+}
 
-    // The kind is picked up when it appears, with no change to the Work.
-    works.put(&mixed, &manifests[2..]).await?;
+#[tokio::test]
+async fn a_kind_is_picked_up_when_it_appears() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let (name, late_group) = (unique("late"), unique("b.example"));
+    let path = works.put(&name, &[widget(&late_group, "default"), config_map(&name, "1")]).await?;
     works.fails(&path, &["1 failed"]).await?;
     member.apply_json(&widget_crd(&late_group)).await?;
     works.settled(&path, "True").await?;
@@ -89,17 +104,13 @@ async fn definitions_go_first_and_one_failure_stops_nothing_else() -> Result<()>
 }
 
 #[tokio::test]
-async fn health_follows_the_member_and_others_keep_their_fields() -> Result<()> {
+async fn health_follows_the_member() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let works = Works { hub: &hub, member: &member };
     let name = unique("web");
-    let service = |ip: Value| {
-        let spec = json!({"clusterIP": ip, "ports": [{"port": 80}]});
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})
-    };
     let mut job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": pod_template()}});
     job["spec"]["template"]["spec"]["restartPolicy"] = "Never".into();
-    let path = works.deliver(&name, &[deployment(&name, 2), service("".into()), job.clone()]).await?;
+    let path = works.deliver(&name, &[deployment(&name, 2), job]).await?;
     let on_member = format!("/apis/apps/v1/namespaces/default/deployments/{name}");
     let health =
         |at: usize, want: &'static str| move |work: &Value| work["status"]["manifestStatuses"][at]["health"] == want;
@@ -112,7 +123,17 @@ async fn health_follows_the_member_and_others_keep_their_fields() -> Result<()> 
     let failed = ["FailureTarget", "Failed"].map(|type_| json!({"type": type_, "status": "True"}));
     let status = json!({"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": failed}});
     member.patch(&format!("/apis/batch/v1/namespaces/default/jobs/{name}/status"), &status).await?;
-    hub.wait_for(&path, health(2, "Unhealthy")).await?;
+    hub.wait_for(&path, health(1, "Unhealthy")).await?;
+    works.remove(&path).await
+}
+
+#[tokio::test]
+async fn an_autoscaler_keeps_its_count_until_the_manifest_has_a_new_one() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("web");
+    let path = works.deliver(&name, &[deployment(&name, 2)]).await?;
+    let on_member = format!("/apis/apps/v1/namespaces/default/deployments/{name}");
 
     // A person's scaling is drift. An autoscaler's is not, even when something else is repaired.
     member.kubectl(&["scale", "deployment", &name, "--replicas=0"]).await?;
@@ -126,11 +147,24 @@ async fn health_follows_the_member_and_others_keep_their_fields() -> Result<()> 
         .await?;
     ensure!(live["spec"]["replicas"] == 7, "{live}");
 
-    // A new count in the manifest is a new wish; an address from another cluster is not.
+    works.deliver(&name, &[deployment(&name, 3)]).await?;
+    ensure!(member.get(&on_member).await?["spec"]["replicas"] == 3);
+    works.remove(&path).await
+}
+
+#[tokio::test]
+async fn a_service_keeps_the_address_that_its_member_gave_it() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("web");
+    let service = |ip: Value| {
+        let spec = json!({"clusterIP": ip, "ports": [{"port": 80}]});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})
+    };
+    let path = works.deliver(&name, &[service("".into())]).await?;
     let service_path = format!("/api/v1/namespaces/default/services/{name}");
     let address = member.get(&service_path).await?["spec"]["clusterIP"].clone();
-    works.deliver(&name, &[deployment(&name, 3), service("192.0.2.7".into()), job]).await?;
-    ensure!(member.get(&on_member).await?["spec"]["replicas"] == 3);
+    works.deliver(&name, &[service("192.0.2.7".into())]).await?;
     ensure!(member.get(&service_path).await?["spec"]["clusterIP"] == address);
     works.remove(&path).await
 }
@@ -140,7 +174,7 @@ async fn nothing_new_writes_nothing_even_with_a_webhook_or_a_restart() -> Result
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let works = Works { hub: &hub, member: &member };
     let name = unique("stamped");
-    let registration = webhook::install(&member).await?;
+    let registration = webhook::install_stamping(&member).await?;
     let mut stamped = config_map(&name, "as written");
     stamped["metadata"]["labels"] = json!({"stamp": "yes"});
     eventually("the webhook is in force", || async {
@@ -173,7 +207,7 @@ async fn nothing_new_writes_nothing_even_with_a_webhook_or_a_restart() -> Result
 }
 
 #[tokio::test]
-async fn a_suspended_work_changes_nothing_and_a_fight_is_reported() -> Result<()> {
+async fn a_suspended_work_changes_nothing_until_it_is_deleted() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let works = Works { hub: &hub, member: &member };
     let name = unique("paused");
@@ -190,6 +224,18 @@ async fn a_suspended_work_changes_nothing_and_a_fight_is_reported() -> Result<()
     works.settled(&path, "True").await?;
     ensure!(member.get(&on_member).await?["data"]["k"] == "2");
 
+    hub.patch(&path, &json!({"spec": {"suspendDispatching": true}})).await?;
+    works.remove(&path).await?;
+    ensure!(member.get_opt(&on_member).await?.is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_fight_with_a_controller_is_given_up_and_reported() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
+    let name = unique("contested");
+    let (path, on_member) = (works.deliver(&name, &[config_map(&name, "1")]).await?, config_map_path(&name));
     eventually("the agent stops fighting and says so", || async {
         member.patch(&on_member, &json!({"data": {"k": "a controller's"}})).await?;
         let work = hub.get(&path).await?;
@@ -197,9 +243,5 @@ async fn a_suspended_work_changes_nothing_and_a_fight_is_reported() -> Result<()
         Ok(())
     })
     .await?;
-
-    hub.patch(&path, &json!({"spec": {"suspendDispatching": true}})).await?;
-    works.remove(&path).await?;
-    ensure!(member.get_opt(&on_member).await?.is_none());
-    Ok(())
+    works.remove(&path).await
 }

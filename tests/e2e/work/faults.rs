@@ -15,6 +15,11 @@ async fn ensure_untouched(works: &Works<'_>, mark: AuditMark, objects: &[(String
     Ok(())
 }
 
+/// The Cluster's status would not show an orphan that has been adopted again since.
+fn was_ever_an_orphan(member: &Member, name: &str) -> bool {
+    member.agent.logs().lines().any(|line| line.contains("kept as an orphan") && line.contains(name))
+}
+
 async fn deliver_each(works: &Works<'_>, names: &[String]) -> Result<Vec<(String, Value)>> {
     let mut objects = Vec::new();
     for name in names {
@@ -64,7 +69,7 @@ async fn a_failing_hub_removes_no_workload_and_no_grant() -> Result<()> {
         relay.pass();
         works.barrier().await?;
         ensure_untouched(&works, mark, &objects).await.context(fault)?;
-        works.wait_orphan(&objects[0].0, None).await?;
+        ensure!(!objects.iter().any(|(name, _)| was_ever_an_orphan(&member, name)), "{fault} made an orphan");
     }
     ensure!(member.can_i(&user, "list", "pods", "").await?);
     permissions.revoke(&grant).await
@@ -93,8 +98,9 @@ async fn a_hub_that_loses_its_works_leaves_orphans() -> Result<()> {
     works.put("shrunk", &[config_map("shrunk", "1")]).await?;
     member.relay.pass();
     works.settled(&restored, "True").await?;
-    works.wait_orphan("lost", Some("WorkMissing")).await?;
-    works.wait_orphan("added", Some("WorkReplaced")).await?;
+    works.wait_orphan("lost", "WorkMissing").await?;
+    works.wait_orphan("added", "WorkReplaced").await?;
+    ensure!(was_ever_an_orphan(&member, "default/lost"));
     // Later versions of the restored Work know nothing of the orphan, and so say nothing about it.
     for value in ["2", "3", "4"] {
         works.deliver("shrunk", &[config_map("shrunk", value)]).await?;
@@ -123,9 +129,9 @@ async fn a_hub_that_loses_its_works_leaves_orphans() -> Result<()> {
     ensure_untouched(&works, mark, &objects).await.context("a deleted namespace")?;
 
     works.deliver("restored", &[config_map("restored", "1")]).await?;
-    works.wait_orphan("restored", None).await?;
+    works.wait_orphan_gone("restored").await?;
     hub.delete(crd).await?;
     hub.wait_gone(crd).await?;
-    works.wait_orphan("restored", Some("HubTornDown")).await?;
+    works.wait_orphan("restored", "HubTornDown").await?;
     ensure_untouched(&works, mark, &objects).await.context("a deleted CRD")
 }

@@ -1,9 +1,9 @@
 //! Works, written straight to the hub.
 
+mod backlog;
 mod delivery;
 mod faults;
 mod ownership;
-mod webhook;
 
 use lanyard_tests::prelude::*;
 
@@ -60,13 +60,15 @@ impl Works<'_> {
         self.deliver(&name, &[config_map(&name, "")]).await.map(drop)
     }
 
-    /// Waits until the Cluster lists this object as an orphan for this reason, or with `None` does not list it.
-    async fn wait_orphan(&self, name: &str, reason: Option<&str>) -> Result<()> {
-        let listed = |cluster: &Value| {
-            let mut orphans = cluster["status"]["orphans"]["items"].as_array().into_iter().flatten();
-            orphans.find(|orphan| orphan["name"] == name).and_then(|orphan| orphan["reason"].as_str()) == reason
-        };
-        self.hub.wait_for(&self.member.cluster_path(), listed).await.map(drop)
+    /// Waits until the Cluster lists this object as an orphan for this reason.
+    async fn wait_orphan(&self, name: &str, reason: &str) -> Result<()> {
+        let is_listed = |cluster: &Value| orphan_reason(cluster, name) == Some(reason);
+        self.hub.wait_for(&self.member.cluster_path(), is_listed).await.map(drop)
+    }
+
+    /// Waits until the Cluster no longer lists this orphan. That shows something only after it has been seen listed.
+    async fn wait_orphan_gone(&self, name: &str) -> Result<()> {
+        self.hub.wait_for(&self.member.cluster_path(), |cluster| orphan_reason(cluster, name).is_none()).await.map(drop)
     }
 
     async fn uid(&self, path: &str) -> Result<Value> {
@@ -88,4 +90,9 @@ pub fn config_map(name: &str, value: &str) -> Value {
 
 fn config_map_path(name: &str) -> String {
     format!("/api/v1/namespaces/default/configmaps/{name}")
+}
+
+fn orphan_reason<'a>(cluster: &'a Value, name: &str) -> Option<&'a str> {
+    let orphans = cluster["status"]["orphans"]["items"].as_array()?;
+    orphans.iter().find(|orphan| orphan["name"] == name)?["reason"].as_str()
 }

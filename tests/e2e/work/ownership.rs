@@ -25,8 +25,13 @@ async fn an_object_is_taken_only_when_asked_and_released_when_asked() -> Result<
     let after = member.get(&on_member).await?;
     ensure!(after["metadata"]["uid"] == before["metadata"]["uid"] && after["data"]["k"] == "ours", "{after}");
     ensure!(!after["metadata"].to_string().contains("lanyard.dev/"), "{after}");
+    Ok(())
+}
 
-    // Someone replaces a delivered object with their own while the agent is down, and then the Work is deleted.
+#[tokio::test]
+async fn an_object_that_someone_replaced_with_their_own_outlives_the_work() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let works = Works { hub: &hub, member: &member };
     let name = unique("replaced");
     let path = works.deliver(&name, &[config_map(&name, "ours")]).await?;
     member.agent.kill();
@@ -65,7 +70,7 @@ async fn a_shared_object_stays_until_the_last_work_lets_go() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_a_sound_version_prunes_and_data_stays() -> Result<()> {
+async fn only_a_fully_applied_version_prunes_and_data_stays() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let works = Works { hub: &hub, member: &member };
     let [name, kept, dropped, doomed] = ["data", "kept", "dropped", "doomed"].map(unique);
@@ -112,15 +117,15 @@ async fn only_a_sound_version_prunes_and_data_stays() -> Result<()> {
     ensure!(works.uid(&format!("{claims}/{doomed}")).await.is_err());
     works.remove(&path).await?;
     let uid = works.uid(&format!("{claims}/{kept}")).await?;
-    works.wait_orphan(&kept, Some("HoldsData")).await?;
-    works.wait_orphan(&name, Some("HoldsData")).await?;
+    works.wait_orphan(&kept, "HoldsData").await?;
+    works.wait_orphan(&name, "HoldsData").await?;
 
     // One orphan is adopted, and the other taken out of Lanyard's hands.
     works.deliver(&unique("adopter"), &[volume]).await?;
     ensure!(works.uid(&format!("{claims}/{kept}")).await? == uid);
-    works.wait_orphan(&kept, None).await?;
+    works.wait_orphan_gone(&kept).await?;
     member.kubectl(&["label", "namespace", &name, "lanyard.dev/managed-"]).await?;
-    works.wait_orphan(&name, None).await
+    works.wait_orphan_gone(&name).await
 }
 
 #[tokio::test]
@@ -153,11 +158,12 @@ async fn what_changed_while_the_agent_was_down_deletes_nothing_by_accident() -> 
     for path in [&moving, &data] {
         hub.wait_gone(path).await?;
     }
+    works.wait_orphan(&old, "WorkReplaced").await?;
     hub.patch(&successor, &json!({"spec": {"suspendDispatching": false}})).await?;
     works.settled(&successor, "True").await?;
     works.deliver(&half_made, &[config_map(&half_made, "2")]).await?;
     ensure!(futures::future::try_join_all(paths.iter().map(|path| works.uid(path))).await? == uids);
-    works.wait_orphan(&old, None).await?;
+    works.wait_orphan_gone(&old).await?;
     member.kubectl(&["label", "namespace", &withdrawn, "lanyard.dev/managed-"]).await?;
     member
         .wait_for(&paths[1], |namespace| namespace["metadata"]["annotations"]["lanyard.dev/made-as"].is_null())

@@ -1,0 +1,64 @@
+//! What differs between applying workloads and applying grants.
+
+use super::{Applied, Kind, Live, ObjectId};
+use crate::ledger::Digest;
+use serde_json::Value;
+use std::sync::Arc;
+
+/// What to do when it is not clear that an object is right.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDoubt {
+    /// For workloads.
+    Keep,
+    /// For grants.
+    Remove,
+}
+
+pub trait Rules: Send + Sync + 'static {
+    /// The value of the label `lanyard.dev/managed`, and the name of the ledger's book.
+    const LABEL: &'static str;
+    const FIELD_MANAGER: &'static str;
+    const ON_DOUBT: OnDoubt;
+    /// What to do about an object that is in the way.
+    const CONFLICT_REMEDY: &'static str;
+    /// Whether a field that the member does not know is left out, rather than an error.
+    const DROPS_UNKNOWN_FIELDS: bool = false;
+    /// What the owner wants to know about each object.
+    type Detail: PartialEq + Send + Sync;
+
+    fn detail(&self, kind: &Kind, live: &Live) -> Self::Detail;
+
+    /// Changes whenever someone changes a part of the object that is ours to decide.
+    fn fingerprint(&self, live: &Live) -> Digest;
+
+    /// The kinds that are watched even while no owner wants an object of theirs, so that leftovers are seen.
+    fn always_watched(&self) -> Vec<Arc<Kind>> {
+        Vec::new()
+    }
+
+    /// Whether an earlier agent made this object for the same hub.
+    fn inherits(&self, _live: &Live) -> bool {
+        false
+    }
+
+    /// Whether the manifest asks for an object that someone else made.
+    fn takes_over(&self, _manifest: &Value, _live: &Live) -> bool {
+        false
+    }
+
+    /// Adjusts the manifest to the object that is there, and to what was applied last.
+    fn adjust(&self, _manifest: &mut Value, _live: Option<&Live>, _last: Option<&Applied>) {}
+
+    /// A merge patch that takes away what someone added, where an apply would leave it.
+    fn patch_before_apply(&self, _live: &Live) -> Option<Value> {
+        None
+    }
+
+    /// Whether no apply can turn the object into the manifest.
+    fn needs_replacing(&self, id: &ObjectId, manifest: &Value, live: &Live) -> bool;
+
+    /// Whether the object allows something that the manifest does not, so that it must go if it cannot be changed.
+    fn exceeds(&self, _manifest: &Value, _live: &Live) -> bool {
+        false
+    }
+}
