@@ -27,7 +27,7 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
             hub: Link::pending(),
             hub_watches: status::HubWatches::default(),
             membership: watch::Sender::default(),
-            sessions: relay::Sessions::default(),
+            sessions: relay::Sessions::new(daemon.link.client()),
             readiness: daemon.readiness.clone(),
             report: watch::Sender::default(),
             stopping: daemon.stopping.clone(),

@@ -13,7 +13,7 @@ hub:
 # kubectl to members through the hub.
 gateway:
   enabled: true
-  # While no replica runs, the hub cannot finish deleting any namespace.
+  # With two, kubectl keeps reaching members while one restarts.
   replicas: 2
   # RBAC subjects that may reach every member through the gateway, where each member's RBAC then decides.
   # For example [{kind: Group, name: sre}].

@@ -81,6 +81,7 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
         let mut parts = JoinSet::new();
         parts.spawn(context.clone().follow_clusters());
         parts.spawn(enrollment::run(context.clone()));
+        parts.spawn(gateway::withdraw_when_unavailable(daemon.link.client()));
         parts.spawn(health::run(context.clone()));
         parts.spawn(departure::run(context.clone()));
         parts.spawn(assignment::run(context));

@@ -1,16 +1,19 @@
 //! The gateway, through a real aggregator. Exec, cp and port-forward with a real kubelet are among the pod tests.
 
+mod api_service;
 mod callers;
 mod get;
 mod kubeconfig;
 mod kubelet;
 mod replicas;
+mod sessions;
 mod streams;
 
 use lanyard_daemon::Link;
 use lanyard_tests::prelude::*;
 
 const API: &str = "/apis/gateway.lanyard.dev/v1alpha1";
+const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.gateway.lanyard.dev";
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
 fn proxy(cluster: &str, path: &str) -> String {
@@ -22,11 +25,12 @@ async fn wait_tunnel(hub: &Hub, member: &Member) -> Result<()> {
     eventually("the tunnel is open", || hub.get(&path)).await.map(drop)
 }
 
-/// Lets one subject use the gateway to one member, and waits until `session` can.
-async fn allow(hub: &Hub, kind: &str, name: &str, member: &Member, session: &Session) -> Result<()> {
+/// Lets one subject use the gateway to one member, and waits until `session` can. Returns the binding's path.
+async fn allow(hub: &Hub, kind: &str, name: &str, member: &Member, session: &Session) -> Result<String> {
     let role = unique("proxy");
-    hub.apply(&format!(
-        "apiVersion: rbac.authorization.k8s.io/v1
+    let binding = hub
+        .apply(&format!(
+            "apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{name: {role}}}
 rules: [{{apiGroups: [gateway.lanyard.dev], resources: [clusters/proxy], resourceNames: [{}], verbs: ['*']}}]
@@ -36,11 +40,11 @@ kind: ClusterRoleBinding
 metadata: {{name: {role}}}
 roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {role}}}
 subjects: [{{apiGroup: rbac.authorization.k8s.io, kind: {kind}, name: '{name}'}}]",
-        member.name
-    ))
-    .await?;
+            member.name
+        ))
+        .await?;
     let path = proxy(&member.name, "/version");
-    eventually("the hub lets them through", || session.get(&path)).await.map(drop)
+    eventually("the hub lets them through", || session.get(&path)).await.map(|_| binding)
 }
 
 /// Plain HTTP/1.1 with a session's credential, for headers and streams that [`Session`] does not offer.

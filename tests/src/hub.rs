@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
@@ -42,8 +42,7 @@ impl Hub {
         Ok(hub)
     }
 
-    /// Installs the chart and starts nothing. The gateway is off unless `values` turn it on, because its APIService
-    /// holds up every namespace's deletion while no gateway runs.
+    /// Installs the chart and starts nothing. The gateway is off unless `values` turn it on.
     pub async fn install(plane: &Arc<ControlPlane>, values: &[&str]) -> Result<Self> {
         let server = format!("hub.server={}", plane.url());
         plane.install_chart("lanyard-hub", &[&["gateway.enabled=false", &server], values].concat()).await?;
@@ -75,12 +74,16 @@ impl Hub {
 
     /// Sends the API server's gateway traffic to a port on loopback, as there is no pod network.
     pub async fn route_gateway(&self, port: u16) -> Result<()> {
-        let external = json!({"spec": {
+        let external = json!({"metadata": {"annotations": {"lanyard.dev/gateway-port": port.to_string()}}, "spec": {
             "type": "ExternalName", "externalName": "localhost",
             "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null,
         }});
         self.patch(&format!("/api/v1/namespaces/{NAMESPACE}/services/lanyard-gateway"), &external).await?;
-        self.patch(GATEWAY_API, &json!({"spec": {"service": {"port": port}}})).await.map(drop)
+        // Only a running gateway copies the port from the annotation.
+        let (code, answer) =
+            self.call("PATCH", GATEWAY_API, Some(&json!({"spec": {"service": {"port": port}}}))).await?;
+        ensure!(matches!(code, 200 | 404), "{answer}");
+        Ok(())
     }
 
     /// `lanyard token create` with these arguments.

@@ -2,7 +2,7 @@
 
 use crate::{
     Body, BoxError, CONNECTION_WINDOW, Caller, MAX_CODED_HEADER_BYTES, MemberPath, PING_EVERY, PING_TIMEOUT, Refusal,
-    STREAM_WINDOW, headers, slots::Slots, splice, stream::Scope, whole,
+    STREAM_WINDOW, Session, headers, slots::Slots, splice, stream::Scope, whole,
 };
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header::CONTENT_LENGTH};
 use http_body_util::BodyExt;
@@ -51,6 +51,7 @@ impl Tunnel {
         caller: &Caller,
         path: &MemberPath,
         mut request: Request<Body>,
+        session: Session,
     ) -> Result<Response<Body>, Refusal> {
         let slot = self.slots.take(&caller.user)?;
         let upgrade = headers::upgrade(request.headers());
@@ -69,13 +70,13 @@ impl Tunnel {
                 let _slot = &slot;
                 BoxError::from(error)
             };
-            return Ok(response.map(|body| body.map_err(holding_slot).boxed_unsync()));
+            return Ok(response.map(|body| session.guard(body.map_err(holding_slot).boxed_unsync())));
         };
         headers::set_upgrade(response.headers_mut(), protocol.ok_or_else(|| broken("the agent named no protocol"))?);
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
         let member = hyper::upgrade::on(&mut response);
         tokio::spawn(async move {
-            splice(client, member).await;
+            splice(client, member, session).await;
             drop(slot);
         });
         Ok(response.map(|_| whole("")))

@@ -10,6 +10,7 @@ mod hub;
 mod member;
 mod refusal;
 mod route;
+mod session;
 mod slots;
 mod stream;
 #[cfg(test)]
@@ -19,7 +20,8 @@ pub use caller::{Caller, Name};
 pub use hub::Tunnel;
 pub use member::serve;
 pub use refusal::Refusal;
-pub use route::{API_GROUP, API_VERSION, MemberPath, Route};
+pub use route::{API_GROUP, API_VERSION, MemberPath, Route, VERSION};
+pub use session::{Authorizer, Session, SessionTable, verb_of};
 pub use stream::{Body, BoxError, boxed, splice, whole};
 
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use crate::{
     Body, CONNECTION_WINDOW, Caller, MAX_CODED_HEADER_BYTES, MAX_STREAMS, MemberPath, PING_EVERY, PING_TIMEOUT,
-    Refusal, STREAM_WINDOW, boxed, headers, splice, stream::Scope, whole,
+    Refusal, STREAM_WINDOW, Session, boxed, headers, splice, stream::Scope, whole,
 };
 use http::{
     Method, Request, Response, StatusCode,
@@ -14,12 +14,13 @@ use std::convert::Infallible;
 
 /// Answers the gateway until the tunnel breaks. Dropping the future cuts every request at once.
 ///
-/// `relay` gets HTTP/1.1 requests with a checked path, and with no header that says who is calling.
+/// `relay` gets HTTP/1.1 requests with a checked path, and with no header that says who is calling. The answer that
+/// it returns is cut when the session beside it ends.
 pub async fn serve<Io, Relay, Answer>(io: Io, relay: Relay) -> hyper::Result<()>
 where
     Io: hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static,
     Relay: Fn(Caller, Request<Body>) -> Answer + Clone + Send + 'static,
-    Answer: Future<Output = Result<Response<Incoming>, Refusal>> + Send + 'static,
+    Answer: Future<Output = Result<(Response<Incoming>, Session), Refusal>> + Send + 'static,
 {
     let (_owner, scope) = Scope::new();
     let mut server = http2::Builder::new(scope.clone());
@@ -48,11 +49,11 @@ async fn answer<Answer>(
     scope: Scope,
 ) -> Result<Response<Body>, Refusal>
 where
-    Answer: Future<Output = Result<Response<Incoming>, Refusal>>,
+    Answer: Future<Output = Result<(Response<Incoming>, Session), Refusal>>,
 {
     let caller = Caller::read(request.headers())?;
     let gateway = (request.method() == Method::CONNECT).then(|| hyper::upgrade::on(&mut request));
-    let mut response = relay(caller, decode(request)?).await?;
+    let (mut response, session) = relay(caller, decode(request)?).await?;
     if !headers::fit(response.headers(), 0) {
         return Err(Refusal::LargeAnswerHeaders);
     }
@@ -60,7 +61,7 @@ where
     headers::scrub_response(response.headers_mut());
     match (gateway, protocol, response.status()) {
         (Some(gateway), Some(protocol), StatusCode::SWITCHING_PROTOCOLS) => {
-            scope.execute(splice(gateway, hyper::upgrade::on(&mut response)));
+            scope.execute(splice(gateway, hyper::upgrade::on(&mut response), session));
             response.headers_mut().insert(headers::PROTOCOL, protocol);
             response.headers_mut().remove(CONTENT_LENGTH);
             *response.status_mut() = StatusCode::OK;
@@ -70,7 +71,7 @@ where
         (gateway, _, status) if status.is_informational() || gateway.is_some() && status.is_success() => {
             Err(Refusal::Broken(format!("{status} does not answer this request")))
         }
-        _ => Ok(response.map(boxed)),
+        _ => Ok(response.map(|body| session.guard(boxed(body)))),
     }
 }
 

@@ -13,6 +13,8 @@ pub enum Refusal {
     BadIdentity,
     #[error("anonymous users cannot reach members: sign in to the hub")]
     Anonymous,
+    #[error("your right to this request was taken away while it was open")]
+    AccessLost,
     #[error("the gateway serves only clusters/NAME/proxy/PATH")]
     NoSuchPath,
     #[error("a path must not start with // or hold control characters, or . or .. as a segment")]
@@ -50,6 +52,7 @@ impl Refusal {
             Self::NotFromHub => (StatusCode::UNAUTHORIZED, "NotFromHub"),
             Self::BadIdentity => (StatusCode::FORBIDDEN, "BadIdentity"),
             Self::Anonymous => (StatusCode::FORBIDDEN, "Anonymous"),
+            Self::AccessLost => (StatusCode::FORBIDDEN, "AccessLost"),
             Self::NoSuchPath => (StatusCode::NOT_FOUND, "NoSuchPath"),
             Self::OddPath => (StatusCode::BAD_REQUEST, "OddPath"),
             Self::Connect => (StatusCode::METHOD_NOT_ALLOWED, "Connect"),

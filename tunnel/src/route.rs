@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use std::fmt;
 
 pub const API_GROUP: &str = "gateway.lanyard.dev";
+pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "gateway.lanyard.dev/v1alpha1";
 
 #[derive(Clone, Debug, PartialEq)]

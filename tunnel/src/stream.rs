@@ -1,5 +1,6 @@
 //! Bodies, upgraded connections and the tasks that move them.
 
+use crate::Session;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
@@ -17,12 +18,15 @@ pub fn boxed(body: Incoming) -> Body {
     body.map_err(BoxError::from).boxed_unsync()
 }
 
-/// Copies both ways, with back-pressure, until both sides have closed or one fails.
-pub async fn splice(a: OnUpgrade, b: OnUpgrade) {
-    if let Ok((a, b)) = tokio::try_join!(a, b) {
-        // Each side learns of a failure from its connection closing.
-        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(a), &mut TokioIo::new(b)).await;
-    }
+/// Copies both ways, with back-pressure, until both sides have closed, one fails or the session ends.
+pub async fn splice(a: OnUpgrade, b: OnUpgrade, session: Session) {
+    let copy = async {
+        if let Ok((a, b)) = tokio::try_join!(a, b) {
+            // Each side learns of a failure from its connection closing.
+            let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(a), &mut TokioIo::new(b)).await;
+        }
+    };
+    session.run(copy).await;
 }
 
 /// Runs a tunnel's tasks until its owner is dropped. hyper would otherwise keep the connection for as long as any

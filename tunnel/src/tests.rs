@@ -82,7 +82,9 @@ impl Rig {
         tokio::spawn(serve(TokioIo::new(agent), move |caller, request| {
             assert!([alice(), bob()].contains(&caller));
             let sent = counter.clone();
-            exchange(request, move |request| member(request, sent.clone())).map(Ok).boxed()
+            exchange(request, move |request| member(request, sent.clone()))
+                .map(|answer| Ok((answer, Session::default())))
+                .boxed()
         }));
         let (tunnel, running) = Tunnel::open(TokioIo::new(hub)).await.unwrap();
         Self { tunnel, running: tokio::spawn(running), sent }
@@ -96,7 +98,12 @@ impl Rig {
         let tunnel = self.tunnel.clone();
         let gateway = move |request: Request<Body>| {
             let (tunnel, path) = (tunnel.clone(), MemberPath::new(request.uri().path()).unwrap());
-            async move { tunnel.send(&caller(), &path, request).await.unwrap_or_else(|refusal| refusal.response()) }
+            async move {
+                tunnel
+                    .send(&caller(), &path, request, Session::default())
+                    .await
+                    .unwrap_or_else(|refusal| refusal.response())
+            }
         };
         exchange(request, gateway).await
     }

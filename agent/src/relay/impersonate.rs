@@ -10,20 +10,41 @@ const HUB_ADMINS: &str = "lanyard:hub-admins";
 /// The member adds this group by itself.
 const AUTHENTICATED: &str = "system:authenticated";
 
-pub fn add_headers(caller: &Caller, also_reserved: &[String], headers: &mut HeaderMap) -> Result<(), Refusal> {
-    let mapped = |name: &Name| {
-        let mut prefixes = RESERVED.into_iter().chain(also_reserved.iter().map(String::as_str));
-        let reserved = prefixes.any(|prefix| name.as_str().starts_with(prefix));
-        if reserved { Name::new(&format!("{FROM_HUB}{}", name.as_str())) } else { Ok(name.clone()) }
-    };
-    headers.insert("impersonate-user", mapped(&caller.user)?.header());
-    for group in caller.groups.iter().filter(|group| group.as_str() != AUTHENTICATED) {
-        headers.append("impersonate-group", mapped(group)?.header());
+/// Whom the agent impersonates.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MemberUser {
+    pub name: Name,
+    pub groups: Vec<Name>,
+}
+
+impl MemberUser {
+    pub fn of(caller: &Caller, also_reserved: &[String]) -> Result<Self, Refusal> {
+        let mapped = |name: &Name| {
+            let mut prefixes = RESERVED.into_iter().chain(also_reserved.iter().map(String::as_str));
+            let reserved = prefixes.any(|prefix| name.as_str().starts_with(prefix));
+            if reserved { Name::new(&format!("{FROM_HUB}{}", name.as_str())) } else { Ok(name.clone()) }
+        };
+        let mut groups = Vec::new();
+        for group in caller.groups.iter().filter(|group| group.as_str() != AUTHENTICATED) {
+            groups.push(mapped(group)?);
+        }
+        if caller.hub_admin {
+            groups.push(Name::new(HUB_ADMINS)?);
+        }
+        Ok(Self { name: mapped(&caller.user)?, groups })
     }
-    if caller.hub_admin {
-        headers.append("impersonate-group", Name::new(HUB_ADMINS)?.header());
+
+    pub fn add_headers(&self, headers: &mut HeaderMap) {
+        headers.insert("impersonate-user", self.name.header());
+        for group in &self.groups {
+            headers.append("impersonate-group", group.header());
+        }
     }
-    Ok(())
+
+    /// The groups that the member's authorizer sees.
+    pub fn all_groups(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().map(Name::as_str).chain([AUTHENTICATED])
+    }
 }
 
 #[cfg(test)]
@@ -34,8 +55,8 @@ mod tests {
     fn on_member(user: &str, groups: &[&str], hub_admin: bool) -> Vec<String> {
         let groups = groups.iter().map(|group| Name::new(group).unwrap()).collect();
         let mut headers = HeaderMap::new();
-        add_headers(&Caller { user: Name::new(user).unwrap(), groups, hub_admin }, &["corp:".into()], &mut headers)
-            .unwrap();
+        let caller = Caller { user: Name::new(user).unwrap(), groups, hub_admin };
+        MemberUser::of(&caller, &["corp:".into()]).unwrap().add_headers(&mut headers);
         let all = ["impersonate-user", "impersonate-group"].into_iter().flat_map(|name| headers.get_all(name));
         all.map(|value| value.to_str().unwrap().to_owned()).collect()
     }

@@ -10,9 +10,10 @@ use anyhow::Context as _;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::{body::Incoming, upgrade::Upgraded};
+use impersonate::MemberUser;
 use kube::core::Status;
 use lanyard_daemon::{errors::describe, metrics, process::read_kubeconfig, retry::Backoff};
-use lanyard_tunnel::{Body, BoxError, Caller, PROTOCOL, Refusal, Route, headers, whole};
+use lanyard_tunnel::{Body, BoxError, Caller, PROTOCOL, Refusal, Route, Session, headers, whole};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use std::{
     sync::{Arc, LazyLock},
@@ -23,6 +24,8 @@ use tokio::time::{Instant, timeout};
 const OPEN_DEADLINE: Duration = Duration::from_secs(5);
 /// For this long after a tunnel is lost, another replica is probably there to take it.
 const EAGER_FOR: Duration = Duration::from_secs(30);
+/// For this long after a tunnel is lost, a hub without a gateway is probably about to get it back.
+const EXPECTED_BACK_FOR: Duration = Duration::from_secs(600);
 
 static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("tunnel_open", "1 while the tunnel is open"));
 static RELAYED: LazyLock<Counter> =
@@ -40,7 +43,7 @@ pub struct RelayOptions {
 
 #[derive(Debug, thiserror::Error)]
 enum OpenError {
-    #[error("the hub has no gateway")]
+    #[error("the hub has no gateway: it is turned off, or down")]
     NoGateway,
     #[error("{0}")]
     Failed(String),
@@ -81,6 +84,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 /// How hard to try for a tunnel.
 struct Pace {
     lost: Instant,
+    had_tunnel: bool,
     eager: Backoff,
     steady: Backoff,
     idle: Backoff,
@@ -89,12 +93,12 @@ struct Pace {
 impl Pace {
     fn new() -> Self {
         let up_to = |seconds| Backoff::up_to(Duration::from_secs(seconds));
-        Self { lost: Instant::now(), eager: up_to(2), steady: up_to(8), idle: up_to(60) }
+        Self { lost: Instant::now(), had_tunnel: false, eager: up_to(2), steady: up_to(8), idle: up_to(60) }
     }
 
     fn lost(&mut self, had_worked: bool) {
         if had_worked {
-            *self = Self::new();
+            *self = Self { had_tunnel: true, ..Self::new() };
         }
     }
 
@@ -104,10 +108,13 @@ impl Pace {
     }
 
     fn backoff(&mut self, no_gateway: bool) -> &mut Backoff {
-        match no_gateway {
-            true => &mut self.idle,
-            false if self.lost.elapsed() < EAGER_FOR => &mut self.eager,
-            false => &mut self.steady,
+        let expected_back = self.had_tunnel && self.lost.elapsed() < EXPECTED_BACK_FOR;
+        if no_gateway && !expected_back {
+            &mut self.idle
+        } else if self.lost.elapsed() < EAGER_FOR {
+            &mut self.eager
+        } else {
+            &mut self.steady
         }
     }
 }
@@ -142,8 +149,12 @@ async fn serve(context: &Arc<Context>, io: Upgraded) {
     tracing::info!("the tunnel is open");
     report(context, true);
     let _open = Open(context);
-    let context = context.clone();
-    let ended = lanyard_tunnel::serve(io, move |caller, request| relay(context.clone(), caller, request)).await;
+    let for_requests = context.clone();
+    let serving = lanyard_tunnel::serve(io, move |caller, request| relay(for_requests.clone(), caller, request));
+    let ended = tokio::select! {
+        ended = serving => ended,
+        never = context.sessions.keep_reviewing() => never,
+    };
     tracing::info!(error = ended.err().map(|error| describe(&error)), "the tunnel closed");
 }
 
@@ -151,10 +162,24 @@ async fn relay(
     context: Arc<Context>,
     caller: Caller,
     mut request: Request<Body>,
-) -> Result<Response<Incoming>, Refusal> {
+) -> Result<(Response<Incoming>, Session), Refusal> {
     RELAYED.inc();
-    impersonate::add_headers(&caller, &context.options.relay.reserved_prefix, request.headers_mut())?;
-    context.member.stream(request).await.map_err(|error| Refusal::MemberFailed(describe(error.as_ref())))
+    let user = MemberUser::of(&caller, &context.options.relay.reserved_prefix)?;
+    user.add_headers(request.headers_mut());
+    let opening = context.sessions.open(user, &mut request).await?;
+    if let Some(opening) = &opening {
+        request = request.map(|body| opening.session.guard(body));
+    }
+    let response = context.member.stream(request).await;
+    let response = response.map_err(|error| Refusal::MemberFailed(describe(error.as_ref())))?;
+    let is_refused = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+    let session = match opening {
+        // The member's own refusal says more than ours would.
+        Some(opening) if is_refused => opening.session,
+        Some(opening) => context.sessions.admit(opening).await?,
+        None => Session::default(),
+    };
+    Ok((response, session))
 }
 
 fn report(context: &Context, open: bool) {
@@ -173,4 +198,17 @@ async fn refuse_own_impersonation(context: &Context) -> anyhow::Result<()> {
         "the agent's kubeconfig impersonates, so it cannot act as callers: remove `as`, or pass --gateway=false"
     );
     Ok(())
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_gateway_that_went_away_is_asked_for_often_and_then_seldom() {
+    let longest_delay = |pace: &mut Pace| (0..20).map(|_| pace.backoff(true).next_delay().as_secs()).max().unwrap();
+    let mut pace = Pace::new();
+    assert!(longest_delay(&mut pace) >= 30);
+    pace.lost(true);
+    tokio::time::advance(Duration::from_secs(300)).await;
+    assert!(longest_delay(&mut pace) <= 8);
+    tokio::time::advance(EXPECTED_BACK_FOR).await;
+    assert!(longest_delay(&mut pace) >= 30);
 }

@@ -1,4 +1,27 @@
+# The shim deletes the gateway's APIService when it stops working. It watches for one even with the gateway turned off.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard-hub-shim-api-service
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.gateway.lanyard.dev]
+    verbs: [get, list, watch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard-hub-shim-api-service
+  labels:
+    {{- include "lanyard-hub.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lanyard-hub-shim-api-service}
+subjects:
+  - {kind: ServiceAccount, name: lanyard-hub-shim, namespace: {{ quote .Release.Namespace }}}
 {{- if .Values.gateway.enabled }}
+---
 # For people. It opens the way to a member; that member's RBAC then decides what they may do there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,6 +59,7 @@ metadata:
   labels:
     {{- include "lanyard-hub.labels" . | nindent 4 }}
 ---
+# It also owns the gateway's APIService, which therefore goes when the gateway is turned off or uninstalled.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -47,14 +71,18 @@ rules:
   - apiGroups: [lanyard.dev]
     resources: [enrollments]
     verbs: [list, watch]
-  # Whether a caller may do everything on the hub.
+  # Whether a caller may do everything on the hub, and may still use the gateway.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1alpha1.gateway.lanyard.dev]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [lanyard-gateway]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -84,6 +112,10 @@ rules:
     resources: [configmaps]
     resourceNames: [lanyard-gateway-replicas]
     verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [lanyard-gateway]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -62,23 +62,8 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: https}
 ---
-# The gateway sets spec.caBundle here, and the data of the Secret and the ConfigMap below. The chart never names those
-# fields, so applying it again leaves them alone.
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata:
-  name: v1alpha1.gateway.lanyard.dev
-  labels:
-    {{- include "lanyard-hub.labels" . | nindent 4 }}
-spec:
-  group: gateway.lanyard.dev
-  version: v1alpha1
-  groupPriorityMinimum: 100
-  versionPriority: 10
-  service:
-    name: lanyard-gateway
-    namespace: {{ .Release.Namespace }}
----
+# The gateway makes its own APIService, and fills this Secret and the ConfigMap below. The chart never names their data,
+# so applying it again leaves that alone.
 apiVersion: v1
 kind: Secret
 metadata:

@@ -3,7 +3,7 @@
 use super::{Finding, Outcome, daemon, fail, ok, warn};
 use crate::{
     Connection,
-    install::installed::{GATEWAY, Installed, OLDEST_HUB, SHIM},
+    install::installed::{GATEWAY, GatewayState, Installed, OLDEST_HUB, SHIM},
 };
 use k8s_openapi::{
     api::{
@@ -104,13 +104,10 @@ async fn joins(hub: &Installed, connection: &Connection) -> anyhow::Result<Outco
 
 async fn gateway(hub: &Installed) -> anyhow::Result<Outcome> {
     Ok(match hub.gateway().await? {
-        None => ok("turned off"),
-        Some(Ok(())) => ok("the API server reaches it"),
-        Some(Err(why)) => fail(
-            format!(
-                "the API server cannot reach it, which also holds up the deletion of every namespace: {}",
-                hub.rollout_trouble(GATEWAY).await?.unwrap_or(why)
-            ),
+        GatewayState::Off => ok("turned off"),
+        GatewayState::Available => ok("the API server reaches it"),
+        GatewayState::Down(why) => fail(
+            format!("it is down: {}", hub.rollout_trouble(GATEWAY).await?.unwrap_or(why)),
             format!(
                 "read `kubectl -n {} logs deployment/{GATEWAY}`, and let the control plane reach its pods on port 8443; \
                  or turn it off with `lanyard init --set gateway.enabled=false`",

@@ -34,7 +34,7 @@ pub enum Failure {
     RefusedByMember(String),
     #[error("timed out: no answer within {0:?}")]
     TimedOut(Duration),
-    #[error("the hub has no gateway: install its chart with gateway.enabled=true")]
+    #[error("the hub has no gateway: it is turned off or down, and lanyard doctor says which")]
     NoGateway,
     #[error("the hub cannot reach its gateway ({0}): see kubectl get apiservice v1alpha1.{GATEWAY_GROUP}")]
     GatewayDown(String),

@@ -2,7 +2,7 @@
 
 use super::{
     ChartOptions,
-    installed::{GATEWAY, Installed, OLDEST_HUB, SHIM, takes_a_lease},
+    installed::{GATEWAY, GatewayState, Installed, OLDEST_HUB, SHIM, takes_a_lease},
     progress::{Look, say, wait},
 };
 use crate::Connection;
@@ -57,8 +57,8 @@ impl Init {
         let look = async || {
             Ok(match (hub.rollout_trouble(GATEWAY).await?, hub.gateway().await?) {
                 (Some(trouble), _) => Look::Waiting(trouble),
-                (None, Some(Err(why))) => Look::Waiting(format!("the API server does not reach it yet: {why}")),
-                (None, _) => Look::Done,
+                (None, GatewayState::Down(why)) => Look::Waiting(format!("the gateway is down: {why}")),
+                (None, GatewayState::Available | GatewayState::Off) => Look::Done,
             })
         };
         wait(self.chart.timeout, "gateway", remedy, look).await?;

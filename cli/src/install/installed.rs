@@ -8,16 +8,14 @@ use k8s_openapi::{
         coordination::v1::Lease,
         core::v1::{ConfigMap, Namespace, Pod, Secret},
     },
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
-use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
-};
+use kube::{Api, Client, Resource, api::ListParams};
 use lanyard_api::identity::{
     hub_info::{self, HUB_INFO, HubInfo},
     join::{IDENTITY_SECRET, JOIN_SECRET, JoinStatus, Phase},
 };
-use lanyard_daemon::errors::found;
+use lanyard_daemon::{errors::found, read};
 use serde::de::DeserializeOwned;
 use std::fmt::Debug;
 
@@ -88,17 +86,28 @@ impl Installed {
         Ok(Some(format!("{daemon}: {}", cause.unwrap_or(trouble))))
     }
 
-    /// `None` if the gateway is turned off; otherwise why the API server cannot reach it, if it cannot.
-    pub async fn gateway(&self) -> kube::Result<Option<Result<(), String>>> {
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("apiregistration.k8s.io", "v1", "APIService"));
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind);
-        Ok(found(api.get(GATEWAY_API).await, GATEWAY_API)?.map(|service| {
-            let text = |path: &str| service.data.pointer(path).and_then(|value| value.as_str()).unwrap_or_default();
-            // An APIService has the one condition Available.
-            let available = text("/status/conditions/0/status") == "True";
-            available.then_some(()).ok_or_else(|| text("/status/conditions/0/message").to_owned())
-        }))
+    pub async fn gateway(&self) -> anyhow::Result<GatewayState> {
+        let Some(service) = read::get(&Api::<APIService>::all(self.client.clone()), GATEWAY_API).await? else {
+            // The APIService exists only while the gateway works.
+            return Ok(match self.get::<Deployment>(GATEWAY).await? {
+                Some(_) => GatewayState::Down("no replica runs, or the API server could not reach one".to_owned()),
+                None => GatewayState::Off,
+            });
+        };
+        let conditions = service.decoded()?.status.and_then(|status| status.conditions).unwrap_or_default();
+        Ok(match conditions.into_iter().find(|condition| condition.type_ == "Available") {
+            Some(available) if available.status == "True" => GatewayState::Available,
+            Some(available) => GatewayState::Down(available.message.unwrap_or_default()),
+            None => GatewayState::Down("the API server has not tried it yet".to_owned()),
+        })
     }
+}
+
+pub enum GatewayState {
+    Off,
+    Available,
+    /// With the reason.
+    Down(String),
 }
 
 /// The value of a daemon's flag. A later one overrides an earlier one.

@@ -1,5 +1,6 @@
 //! One log line and one count for each request to a member.
 
+use super::user::USER;
 use http::{Method, Request, Response};
 use lanyard_api::ClusterName;
 use lanyard_daemon::metrics;
@@ -33,7 +34,7 @@ impl Entry {
             None => (String::new(), request.uri().path()),
         };
         Self {
-            user: header(super::handler::USER),
+            user: header(USER),
             audit_id: header("audit-id"),
             cluster,
             verb: request.method().clone(),

@@ -5,7 +5,7 @@
 
 use super::{Gateway, named, trust::Issuers};
 use anyhow::Context;
-use k8s_openapi::{ByteString, api::core::v1::Secret, kube_aggregator::pkg::apis::apiregistration::v1::APIService};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -26,7 +26,8 @@ use time::OffsetDateTime;
 
 /// The chart ships it empty, so that the gateway needs no right to create Secrets.
 pub const SECRET: &str = "lanyard-gateway-ca";
-const API_SERVICE: &str = "v1alpha1.gateway.lanyard.dev";
+pub const CERTIFICATE: &str = "ca.crt";
+const KEY: &str = "ca.key";
 const LIFETIME: time::Duration = time::Duration::days(365);
 const RENEW_BEFORE: time::Duration = time::Duration::days(120);
 const CLOCK_SKEW: time::Duration = time::Duration::hours(1);
@@ -86,11 +87,10 @@ impl Authority {
 
 pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     let secrets = Api::<Secret>::namespaced(gateway.client.clone(), &gateway.namespace);
-    let services = Api::<APIService>::all(gateway.client.clone());
     let queue = Queue::new(Duration::from_secs(4));
     let changed = |_: &ObjectKey, _: Option<&()>, _: Option<&()>| queue.add(SECRET);
     let step = |_| async {
-        let result = reconcile(&gateway, &secrets, &services).await;
+        let result = reconcile(&gateway, &secrets).await;
         if let Err(error) = &result
             && gateway.credential.borrow().is_err()
         {
@@ -99,26 +99,25 @@ pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
         result
     };
     queue.add(SECRET);
-    let (secret, service) = (Mirror::default(), Mirror::default());
+    let secret = Mirror::default();
     tokio::select! {
         never = secret.follow(secrets.clone(), named(SECRET), drop, changed) => never,
-        never = service.follow(services.clone(), named(API_SERVICE), drop, changed) => never,
         never = queue.run("certificate", 1, step) => never,
     }
 }
 
-async fn reconcile(gateway: &Gateway, secrets: &Api<Secret>, services: &Api<APIService>) -> anyhow::Result<Next> {
+async fn reconcile(gateway: &Gateway, secrets: &Api<Secret>) -> anyhow::Result<Next> {
     const REMEDY: &str = "the hub chart makes it, so run helm upgrade";
     let (now, params) = (OffsetDateTime::now_utc(), PatchParams::default());
     let secret = errors::found(secrets.get(SECRET).await, SECRET)?;
     let secret = secret.with_context(|| format!("the Secret {SECRET} is missing: {REMEDY}"))?;
     let data = secret.data.unwrap_or_default();
     let stored = |key| data.get(key).and_then(|value| str::from_utf8(&value.0).ok()).unwrap_or_default();
-    let authority = Authority::current(stored("ca.crt"), stored("ca.key"), now)?;
-    if authority.pem != stored("ca.crt") {
+    let authority = Authority::current(stored(CERTIFICATE), stored(KEY), now)?;
+    if authority.pem != stored(CERTIFICATE) {
         let patch = json!({
             "metadata": {"resourceVersion": secret.metadata.resource_version},
-            "stringData": {"ca.crt": authority.pem, "ca.key": authority.key.serialize_pem()},
+            "stringData": {CERTIFICATE: authority.pem, KEY: authority.key.serialize_pem()},
         });
         match secrets.patch(SECRET, &params, &Patch::Merge(patch)).await {
             // Another replica was first.
@@ -126,14 +125,6 @@ async fn reconcile(gateway: &Gateway, secrets: &Api<Secret>, services: &Api<APIS
             result => result.context("cannot store the certificate authority")?,
         };
         tracing::info!(expires = %authority.expires, "stored a new CA certificate");
-    }
-
-    let service = errors::found(services.get(API_SERVICE).await, API_SERVICE)?;
-    let service = service.with_context(|| format!("the APIService {API_SERVICE} is missing: {REMEDY}"))?;
-    let bundle = ByteString(authority.pem.clone().into_bytes());
-    if service.spec.and_then(|spec| spec.ca_bundle).as_ref() != Some(&bundle) {
-        let patch = Patch::Merge(json!({"spec": {"caBundle": bundle}}));
-        services.patch(API_SERVICE, &params, &patch).await.context("cannot set the APIService's caBundle")?;
     }
 
     if !gateway.credential.borrow().as_ref().is_ok_and(|own| own.authority_pem == authority.pem) {

@@ -2,20 +2,19 @@
 
 use super::{
     Gateway, audit, replicas,
-    trust::{Sender, UID},
+    sessions::ProxyAccess,
+    trust::Sender,
+    user::{GROUP, HubUser, UID, USER},
 };
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use lanyard_api::ClusterName;
-use lanyard_tunnel::{API_VERSION, Body, Caller, MemberPath, PROTOCOL, Refusal, Route, headers, whole};
+use lanyard_tunnel::{
+    API_VERSION, Body, Caller, MemberPath, PROTOCOL, Refusal, Route, Session, headers, verb_of, whole,
+};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
-
-/// The aggregator always uses these names, whatever the hub accepts from its own front proxies, and it removes only
-/// these from what a caller sent.
-pub const USER: &str = "x-remote-user";
-const GROUP: &str = "x-remote-group";
 
 /// Long enough for an agent to come back after its replica has stopped.
 const WAIT_FOR_TUNNEL: Duration = Duration::from_secs(3);
@@ -90,22 +89,24 @@ async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, r
     if !gateway.aggregator.borrow().as_ref().is_ok_and(|aggregator| aggregator.vouches_for_uid) {
         parts.headers.remove(UID);
     }
-    let mut caller = Caller::from_headers(&parts.headers, USER, GROUP)?;
+    let mut user = HubUser::from_headers(&parts.headers)?;
     if parts.method == Method::CONNECT {
         return Err(Refusal::Connect);
     }
-    caller.hub_admin = gateway.admins.includes(&gateway.client, &caller, &parts.headers).await?;
-    let request = Request::from_parts(parts, body);
+    user.caller.hub_admin = gateway.admins.includes(&gateway.client, &user).await?;
+    let caller = user.caller.clone();
+    let session = gateway.sessions.open(ProxyAccess { user, verb: verb_of(&parts.method), cluster: cluster.clone() });
+    let request = Request::from_parts(parts, session.guard(body));
     let absences = &gateway.absences.0;
     let known_absent = absences.lock().get(cluster).is_some_and(|at| at.elapsed() < FAIL_FAST_FOR);
     let asked = Instant::now();
     loop {
         gateway.tunnels.agent_of(cluster)?.ok_or_else(|| Refusal::NotEnrolled(cluster.clone()))?;
         if let Some(tunnel) = gateway.tunnels.get(cluster) {
-            return tunnel.send(&caller, path, request).await;
+            return tunnel.send(&caller, path, request, session).await;
         }
         if let Some(replica) = replicas::holder(gateway, cluster).await {
-            return replicas::forward(&replica, &caller, request).await;
+            return replicas::forward(&replica, &caller, request, session).await;
         }
         if known_absent {
             break;
@@ -121,7 +122,8 @@ async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, r
     Err(Refusal::NotConnected(cluster.clone()))
 }
 
-/// The other replica has established the caller and writes the audit line. Nothing is passed on a second time.
+/// The other replica has established the caller, reviews the session and writes the audit line.
+/// Nothing is passed on a second time.
 async fn for_replica(gateway: &Gateway, route: Result<Route, Refusal>, request: Request<Body>) -> Answer {
     let held = |cluster: ClusterName| gateway.tunnels.get(&cluster).ok_or(Refusal::NotConnected(cluster));
     match route? {
@@ -129,7 +131,7 @@ async fn for_replica(gateway: &Gateway, route: Result<Route, Refusal>, request: 
         Route::Tunnel(cluster) => held(cluster).map(|_| Response::new(whole(""))),
         Route::Proxy(cluster, path) => {
             let caller = Caller::read(request.headers())?;
-            held(cluster)?.send(&caller, &path, request).await
+            held(cluster)?.send(&caller, &path, request, Session::default()).await
         }
     }
 }

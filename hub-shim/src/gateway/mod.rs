@@ -1,20 +1,27 @@
 //! The aggregated API through which users of the hub reach members.
 //!
 //! `server` accepts connections that `trust` knows, and `handler` answers them. A request goes down one of this
-//! replica's `tunnels`, or to the one of its `replicas` that holds the tunnel.
+//! replica's `tunnels`, or to the one of its `replicas` that holds the tunnel. `sessions` ends it if its user loses the
+//! right to the gateway meanwhile.
 
 mod admins;
+mod api_service;
 mod audit;
 mod authority;
 mod handler;
 mod replicas;
 mod server;
+mod sessions;
 mod trust;
 mod tunnels;
+mod user;
+
+pub use api_service::withdraw::when_unavailable as withdraw_when_unavailable;
 
 use anyhow::Context;
 use kube::{Client, runtime::watcher};
 use lanyard_daemon::{leader, probes::BindAddress, process::Daemon};
+use lanyard_tunnel::SessionTable;
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -44,6 +51,7 @@ struct Gateway {
     credential: watch::Sender<Result<Arc<authority::Credential>, String>>,
     admins: admins::Admins,
     absences: handler::Absences,
+    sessions: SessionTable<sessions::HubAuthorizer>,
     tunnels: tunnels::Tunnels,
     replicas: replicas::Replicas,
 }
@@ -61,6 +69,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
         credential: watch::Sender::new(Err(format!("reading the Secret {}", authority::SECRET))),
         admins: admins::Admins::default(),
         absences: handler::Absences::default(),
+        sessions: SessionTable::new(sessions::HubAuthorizer(daemon.link.client())),
         tunnels: tunnels::Tunnels::default(),
         replicas: replicas::Replicas::new(SocketAddr::new(own_ip, bound.port())),
     });
@@ -69,6 +78,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
     parts.spawn(authority::maintain(gateway.clone()));
     parts.spawn(tunnels::follow_enrollments(gateway.clone()));
     parts.spawn(replicas::maintain(gateway.clone()));
+    parts.spawn(withdraw_when_unavailable(gateway.client.clone()));
 
     let life = async {
         while let Err(why) = gateway.started() {
@@ -84,20 +94,27 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
             daemon.readiness.not_ready("stopping");
             sleep(LINGER).await;
         };
-        server::serve(&gateway, listener, stop).await;
+        tokio::select! {
+            () = server::serve(&gateway, listener, stop) => {}
+            never = api_service::register::maintain(&gateway) => never,
+            never = gateway.sessions.keep_reviewing() => never,
+        }
     };
     tokio::select! {
         () = life => {}
         result = leader::until_one_fails(parts) => result?,
     }
     gateway.tunnels.close_all();
-    replicas::leave(&gateway).await;
+    let was_last = replicas::leave(&gateway).await;
+    if was_last {
+        api_service::withdraw::now(gateway.client.clone()).await;
+    }
     Ok(())
 }
 
 impl Gateway {
     /// What is still missing before this replica can serve. Later trouble never makes it unready: both replicas would
-    /// go together, and an unavailable APIService holds up the deletion of every namespace on the hub.
+    /// go together, and callers would no longer be told what the trouble is.
     fn started(&self) -> Result<(), String> {
         self.aggregator.borrow().as_ref()?;
         self.credential.borrow().as_ref()?;

@@ -14,7 +14,7 @@ use kube::{
 };
 use lanyard_api::{ClusterName, names::digest};
 use lanyard_daemon::{Link, Mirror, Next, ObjectKey, Queue, errors::describe};
-use lanyard_tunnel::{Body, Caller, Refusal, Route, boxed, headers, splice, whole};
+use lanyard_tunnel::{Body, Caller, Refusal, Route, Session, boxed, headers, splice, whole};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{
@@ -93,7 +93,12 @@ pub async fn holder(gateway: &Gateway, cluster: &ClusterName) -> Option<Link> {
     None
 }
 
-pub async fn forward(replica: &Link, caller: &Caller, mut request: Request<Body>) -> Result<Response<Body>, Refusal> {
+pub async fn forward(
+    replica: &Link,
+    caller: &Caller,
+    mut request: Request<Body>,
+    session: Session,
+) -> Result<Response<Body>, Refusal> {
     let protocol = headers::upgrade(request.headers());
     let client = hyper::upgrade::on(&mut request);
     headers::scrub_request(request.headers_mut());
@@ -106,9 +111,9 @@ pub async fn forward(replica: &Link, caller: &Caller, mut request: Request<Body>
     headers::scrub_response(response.headers_mut());
     if let Some(protocol) = protocol.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         headers::set_upgrade(response.headers_mut(), protocol);
-        tokio::spawn(splice(client, hyper::upgrade::on(&mut response)));
+        tokio::spawn(splice(client, hyper::upgrade::on(&mut response), session.clone()));
     }
-    Ok(response.map(boxed))
+    Ok(response.map(|body| session.guard(boxed(body))))
 }
 
 /// Keeps this replica on the list, and dead ones off it.
@@ -146,15 +151,19 @@ async fn drop_the_dead(gateway: &Gateway) -> ! {
     }
 }
 
-pub async fn leave(gateway: &Gateway) {
-    // If this fails, the other replicas do it.
-    let _ = timeout(ASK_DEADLINE, set_listed(gateway, gateway.replicas.own, false)).await;
+/// Takes this replica off the list, and returns whether that left the list empty.
+pub async fn leave(gateway: &Gateway) -> bool {
+    match timeout(ASK_DEADLINE, set_listed(gateway, gateway.replicas.own, false)).await {
+        Ok(Ok(list)) => list.data.unwrap_or_default().is_empty(),
+        // The other replicas take it off.
+        _ => false,
+    }
 }
 
-async fn set_listed(gateway: &Gateway, address: SocketAddr, listed: bool) -> kube::Result<()> {
+async fn set_listed(gateway: &Gateway, address: SocketAddr, listed: bool) -> kube::Result<ConfigMap> {
     let address = address.to_string();
     let patch = Patch::Merge(json!({"data": {digest([&address]): listed.then_some(&address)}}));
-    api(gateway).patch(CONFIG_MAP, &PatchParams::default(), &patch).await.map(drop)
+    api(gateway).patch(CONFIG_MAP, &PatchParams::default(), &patch).await
 }
 
 fn api(gateway: &Gateway) -> Api<ConfigMap> {

@@ -1,6 +1,6 @@
 //! Who may connect: the hub's aggregator, and other replicas.
 
-use super::{Gateway, named};
+use super::{Gateway, named, user::UID};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -15,8 +15,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 /// Where the API server publishes how its aggregator identifies itself.
 pub const CONFIG_MAP: &str = "extension-apiserver-authentication";
-
-pub const UID: &str = "x-remote-uid";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sender {

@@ -89,6 +89,13 @@ pub async fn echoes(connection: &mut Connection, length: usize) -> Result<()> {
     Ok(())
 }
 
+/// Waits until the other side closes the connection.
+pub async fn ends(connection: &mut Connection) -> Result<()> {
+    let read = tokio::time::timeout(Duration::from_secs(60), connection.read(&mut [0])).await;
+    ensure!(!matches!(read.context("the connection is still open")?, Ok(1..)), "it sent more");
+    Ok(())
+}
+
 fn answer(mut request: Request<Incoming>, flooded: Arc<AtomicUsize>) -> Response<Body> {
     if let Some(protocol) = headers::upgrade(request.headers()) {
         let mut response = Response::new(whole(""));

@@ -8,7 +8,6 @@ use base64::prelude::*;
 use lanyard_tests::pki::{Authority, Credential};
 use tokio::io::AsyncReadExt;
 
-const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.gateway.lanyard.dev";
 const SECRET: &str = "/api/v1/namespaces/lanyard-system/secrets/lanyard-gateway-ca";
 const REPLICAS: &str = "/api/v1/namespaces/lanyard-system/configmaps/lanyard-gateway-replicas";
 const AUTHENTICATION: &str = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
@@ -33,11 +32,11 @@ async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent
     let budget = hub.get("/apis/policy/v1/namespaces/lanyard-system/poddisruptionbudgets/lanyard-gateway").await?;
     assert!(deployment["spec"]["replicas"] == 2 && budget["spec"]["selector"] == deployment["spec"]["selector"]);
     let (a, b) = (Daemon::new(&hub, "lanyard-gateway").await?, Daemon::new(&hub, "lanyard-gateway").await?);
+    hub.route_gateway(a.serving_port()).await?;
     tokio::try_join!(a.restart(), b.restart())?;
+    hub.wait_condition(API_SERVICE, "Available", "True").await?;
 
     the_chart_leaves_what_the_gateway_wrote(&hub, &values).await?;
-    hub.route_gateway(a.serving_port()).await?;
-    hub.wait_condition(API_SERVICE, "Available", "True").await?;
     member.agent.restart().await?;
     wait_tunnel(&hub, &member).await?;
     hub.user("dana", &["sre"]).await?.get(&proxy("east", "/version")).await?;
@@ -63,6 +62,8 @@ async fn two_replicas_fail_over_renew_their_certificate_and_drop_a_revoked_agent
     }
 
     land_on(&hub, &b).await?;
+    assert_eq!((tunnels(&a).await?, tunnels(&b).await?), (1.0, 0.0));
+    sessions_that_were_passed_on_end_with_the_right_to_the_gateway(&hub, &member, &kubelet).await?;
     the_certificate_is_renewed_and_replaced(&hub, [&a, &b]).await?;
     only_the_aggregator_is_heard(&hub, &b).await?;
 
@@ -97,6 +98,21 @@ async fn land_on(hub: &Hub, replica: &Daemon) -> Result<()> {
         Ok(())
     })
     .await
+}
+
+async fn sessions_that_were_passed_on_end_with_the_right_to_the_gateway(
+    hub: &Hub,
+    member: &Member,
+    kubelet: &Kubelet,
+) -> Result<()> {
+    let erin = hub.user("erin", &[]).await?;
+    let binding = allow(hub, "User", "erin", member, &erin).await?;
+    member.kubectl(&["create", "clusterrolebinding", "erin", "--clusterrole=edit", "--user=erin"]).await?;
+    let erin = link(&erin).await?;
+    let watch = sessions::Stream::open(&erin, member, "/api/v1/secrets?watch=true").await?;
+    let mut connection = kubelet.connect(&erin, member, "POST", "SPDY/3.1").await?;
+    hub.delete(&binding).await?;
+    tokio::try_join!(watch.ends(), kubelet::ends(&mut connection)).map(drop)
 }
 
 /// The audit log shows that the replicas had nothing to put back.
