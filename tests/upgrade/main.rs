@@ -7,13 +7,13 @@ mod witness;
 
 use fleet::{CLUSTER, Fleet};
 use lanyard_tests::prelude::*;
-use witness::Witness;
+use witness::{Pointers, Witness};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 const GRANTS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1";
 const MRA_NAMESPACE: &str = "open-cluster-management-global-set";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
-const BINDING: &[&str] = &["/subjects", "/roleRef"];
+const BINDING: Pointers = &["/subjects", "/roleRef"];
 
 #[tokio::test]
 async fn with_certificates() -> Result<()> {
@@ -96,36 +96,48 @@ async fn watch_lasting_objects(fleet: &Fleet) -> Result<Vec<Witness>> {
     let (hub, member): (&Session, &Session) = (&fleet.hub, &fleet.member);
     let namespace = fleet.member.hub_namespace();
     let mut witnesses = Vec::new();
-    let objects: [(&Session, String, &[&str]); _] = [
-        (hub, fleet.member.cluster_path(), &[]),
+    let enrollment = format!("/apis/lanyard.dev/v1alpha1/enrollments/{CLUSTER}");
+    witnesses.push(Witness::compare_at_end(hub, &enrollment, &["/spec/id"]).await?);
+    witnesses.push(Witness::compare_at_end(hub, &fleet.member.cluster_path(), &[]).await?);
+    for (collection, count) in [
+        (format!("{GRANTS}/namespaces/{MRA_NAMESPACE}/multiclusterroleassignments"), 2),
+        (format!("{GRANTS}/namespaces/{namespace}/clusterpermissions"), 3),
+        (format!("/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works"), 2),
+    ] {
+        for path in paths_in(hub, &collection, "", count).await? {
+            witnesses.push(Witness::compare_at_end(hub, &path, &[]).await?);
+        }
+    }
+
+    let objects: [(&Session, String, Pointers); _] = [
         (hub, format!("/api/v1/namespaces/{namespace}"), &[]),
-        (hub, format!("/apis/lanyard.dev/v1alpha1/enrollments/{CLUSTER}"), &["/spec/id"]),
         (member, format!("/api/v1/namespaces/{NAMESPACE}/secrets/lanyard-identity"), &[]),
         (member, format!("{RBAC}/clusterroles/lanyard-grants"), &[]),
         (member, format!("{CONFIG_MAPS}/steady"), &["/data"]),
         (member, format!("{CONFIG_MAPS}/changing"), &[]),
     ];
     for (cluster, path, fixed) in objects {
-        witnesses.push(Witness::start(cluster, &path, fixed).await?);
+        witnesses.push(Witness::watch(cluster, &path, fixed).await?);
     }
-    let granted = "?labelSelector=lanyard.dev/managed=grant";
-    let collections: [(&Session, String, &str, usize, &[&str]); _] = [
-        (hub, format!("{GRANTS}/namespaces/{MRA_NAMESPACE}/multiclusterroleassignments"), "", 2, &[]),
-        (hub, format!("{GRANTS}/namespaces/{namespace}/clusterpermissions"), "", 3, &[]),
-        (hub, format!("/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works"), "", 2, &[]),
-        (member, format!("{RBAC}/clusterroles"), granted, 1, &["/rules"]),
-        (member, format!("{RBAC}/clusterrolebindings"), granted, 2, BINDING),
-        (member, format!("{RBAC}/namespaces/default/rolebindings"), granted, 1, BINDING),
+    let grants: [(String, usize, Pointers); _] = [
+        (format!("{RBAC}/clusterroles"), 1, &["/rules"]),
+        (format!("{RBAC}/clusterrolebindings"), 2, BINDING),
+        (format!("{RBAC}/namespaces/default/rolebindings"), 1, BINDING),
     ];
-    for (cluster, collection, query, count, fixed) in collections {
-        let items = cluster.list(&format!("{collection}{query}")).await?;
-        ensure!(items.len() == count, "{collection} has {items:?}");
-        for item in items {
-            let name = item["metadata"]["name"].as_str().context("no name")?;
-            witnesses.push(Witness::start(cluster, &format!("{collection}/{name}"), fixed).await?);
+    for (collection, count, fixed) in grants {
+        for path in paths_in(member, &collection, "lanyard.dev/managed=grant", count).await? {
+            witnesses.push(Witness::watch(member, &path, fixed).await?);
         }
     }
     Ok(witnesses)
+}
+
+/// The paths of the objects that match the label selector, of which there must be `count`.
+async fn paths_in(cluster: &Session, collection: &str, selector: &str, count: usize) -> Result<Vec<String>> {
+    let items = cluster.list(&format!("{collection}?labelSelector={selector}")).await?;
+    ensure!(items.len() == count, "{collection} has {items:?}");
+    let path = |item: &Value| Ok(format!("{collection}/{}", item["metadata"]["name"].as_str().context("no name")?));
+    items.iter().map(path).collect()
 }
 
 /// Makes a grant and a Work named after this stage, takes away those of the last, and uses the gateway.
