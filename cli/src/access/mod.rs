@@ -69,7 +69,9 @@ impl Access {
             Format::Csv => {
                 let mut csv = csv::Writer::from_writer(Vec::new());
                 csv.write_record(COLUMNS.map(str::to_lowercase))?;
-                rows.iter().try_for_each(|row| csv.write_record(cells(row, "").map(|cell| as_text(&cell))))?;
+                for row in &rows {
+                    csv.write_record(cells(row, "").map(|cell| as_text(&cell)))?;
+                }
                 output::text(&String::from_utf8(csv.into_inner()?)?)
             }
             Format::Table | Format::Wide if rows.is_empty() => {
@@ -77,7 +79,8 @@ impl Access {
                 Ok(())
             }
             Format::Table | Format::Wide => {
-                let width = COLUMNS.len() - usize::from(matches!(self.output, Format::Table));
+                // Only the wide table has the last column, MESSAGE.
+                let width = if matches!(self.output, Format::Wide) { COLUMNS.len() } else { COLUMNS.len() - 1 };
                 let rows = rows.iter().map(|row| cells(row, "never").into_iter().take(width).collect());
                 output::table(COLUMNS.split_at(width).0, rows)
             }
@@ -124,9 +127,11 @@ impl Access {
             "ServiceAccount" => Some(format!("system:serviceaccount:{}", row.subject)),
             _ => None,
         };
-        self.user.clone().or(account).is_none_or(|wanted| Some(wanted) == user)
-            && self.group.as_ref().is_none_or(|group| row.kind == "Group" && row.subject == *group)
-            && self.role.as_ref().is_none_or(|role| row.role == *role)
+        let wanted_user = self.user.clone().or(account);
+        let user_matches = wanted_user.is_none() || wanted_user == user;
+        let group_matches = self.group.as_ref().is_none_or(|group| row.kind == "Group" && row.subject == *group);
+        let role_matches = self.role.as_ref().is_none_or(|role| row.role == *role);
+        user_matches && group_matches && role_matches
     }
 }
 
@@ -144,7 +149,7 @@ fn cells(row: &Row, no_expiry: &str) -> [String; COLUMNS.len()] {
         row.cluster.to_string(),
         row.namespace.clone(),
         row.expires_at.map_or_else(|| no_expiry.to_owned(), |at| at.to_string()),
-        format!("{:?}", row.state),
+        row.state.as_str().to_owned(),
         row.source.clone(),
         row.message.clone(),
     ]

@@ -54,6 +54,19 @@ pub enum State {
     Unknown,
 }
 
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Confirmed => "Confirmed",
+            Self::Pending => "Pending",
+            Self::Revoking => "Revoking",
+            Self::Expired => "Expired",
+            Self::Error => "Error",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
 /// How far a cluster's reports can be trusted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Member<'a> {

@@ -41,7 +41,8 @@ fn entries(folder: &Path, recursive: bool) -> std::io::Result<Vec<PathBuf>> {
         let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
         let is_manifest = ["yaml", "yml", "json"].iter().any(|known| extension == *known);
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden && if entry.file_type()?.is_dir() { recursive } else { is_manifest } {
+        let is_wanted = if entry.file_type()?.is_dir() { recursive } else { is_manifest };
+        if is_wanted && !is_hidden {
             paths.push(entry.path());
         }
     }
@@ -60,7 +61,7 @@ fn bytes(source: impl Read) -> anyhow::Result<Vec<u8>> {
 pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<Document>> {
     let values = match yaml(bytes) {
         Ok(values) => values,
-        // The JSON parser would keep the last of two equal keys without a word.
+        // The JSON parser would keep the last of two equal keys silently.
         Err(error @ Error::DuplicateMappingKey { .. }) => return Err(explain(name, bytes, &error)),
         Err(error) => json(bytes).ok_or_else(|| explain(name, bytes, &error))?,
     };

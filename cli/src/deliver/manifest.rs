@@ -50,12 +50,12 @@ pub struct ObjectId {
 
 impl ObjectId {
     /// Whether other objects may need this one first.
-    pub fn is_foundation(&self) -> bool {
+    pub fn is_prerequisite(&self) -> bool {
         matches!((&*self.group, &*self.kind), ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition"))
     }
 
     pub fn holds_data(&self) -> bool {
-        self.is_foundation()
+        self.is_prerequisite()
             || matches!((&*self.group, &*self.kind), ("", "PersistentVolume" | "PersistentVolumeClaim"))
     }
 }
@@ -90,7 +90,7 @@ pub fn prepare(documents: Vec<Document>, namespace: Option<&str>) -> anyhow::Res
             manifests.push(manifest);
         }
     }
-    manifests.sort_by_key(|manifest| !manifest.id.is_foundation());
+    manifests.sort_by_key(|manifest| !manifest.id.is_prerequisite());
     Ok(manifests)
 }
 
@@ -134,7 +134,7 @@ fn check(
         (own, flag) => own.or(flag).unwrap_or("default"),
     };
     let id = ObjectId { group: group.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() };
-    only_strings(&object, &id)?;
+    check_string_maps(&object, &id)?;
     exported::clean(&id.group, &id.kind, &mut object);
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         match &*id.namespace {
@@ -142,7 +142,7 @@ fn check(
             namespace => metadata.insert("namespace".to_owned(), namespace.into()),
         };
     }
-    whole_numbers(&mut object);
+    normalize_whole_numbers(&mut object);
     // The API server writes each of these three characters as six.
     let size: usize = object.to_string().bytes().map(|byte| if b"<>&".contains(&byte) { 6 } else { 1 }).sum();
     ensure!(size <= MAX_OBJECT_BYTES, "{id} takes {size} bytes, and a Work holds {MAX_OBJECT_BYTES}: split the object");
@@ -158,8 +158,8 @@ fn text<'a>(object: &'a Value, path: &str) -> anyhow::Result<Option<&'a str>> {
     }
 }
 
-/// Catches the commonest slip in YAML, an unquoted `yes` or `1.0`, while there is still a line to name.
-fn only_strings(object: &Value, id: &ObjectId) -> anyhow::Result<()> {
+/// Catches the commonest mistake in YAML, an unquoted `yes` or `1.0`, while there is still a line to name.
+fn check_string_maps(object: &Value, id: &ObjectId) -> anyhow::Result<()> {
     let has_data = id.group.is_empty() && matches!(&*id.kind, "ConfigMap" | "Secret");
     let data: &[&str] = if has_data { &["data", "stringData"] } else { &[] };
     for path in ["metadata.labels", "metadata.annotations"].iter().chain(data) {
@@ -177,10 +177,10 @@ fn only_strings(object: &Value, id: &ObjectId) -> anyhow::Result<()> {
 }
 
 /// The hub stores 2.0 as 2, and a file that has not changed must compare equal to what it stores.
-fn whole_numbers(value: &mut Value) {
+fn normalize_whole_numbers(value: &mut Value) {
     match value {
-        Value::Object(map) => map.values_mut().for_each(whole_numbers),
-        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
+        Value::Object(map) => map.values_mut().for_each(normalize_whole_numbers),
+        Value::Array(items) => items.iter_mut().for_each(normalize_whole_numbers),
         Value::Number(number) if number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e18) {
                 *value = (whole as i64).into();

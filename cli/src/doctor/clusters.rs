@@ -11,12 +11,16 @@ pub async fn check(client: &Client, names: &[ClusterName]) -> Vec<Finding> {
         Ok(fleet) => fleet,
         Err(error) => return vec![Finding::new("clusters", Err(error))],
     };
-    let (mut findings, mut healthy) = (Vec::new(), 0);
+    let mut findings = Vec::new();
+    let mut healthy = 0;
     for cluster in &fleet.clusters {
-        let troubles = troubles(cluster);
-        healthy += usize::from(troubles.is_empty());
-        let named = |(link, outcome)| Finding::new(format!("cluster {} {link}", cluster.name), Ok(outcome));
-        findings.extend(troubles.into_iter().map(named));
+        let problems = problems(cluster);
+        if problems.is_empty() {
+            healthy += 1;
+        }
+        for (link, outcome) in problems {
+            findings.push(Finding::new(format!("cluster {} {link}", cluster.name), Ok(outcome)));
+        }
     }
     findings.push(Finding::new("clusters", Ok(ok(format!("{healthy} of {} have no trouble", fleet.clusters.len())))));
     match fleet.failed_assignments {
@@ -40,7 +44,7 @@ fn assignments(failed: &[FailedAssignment], clusters: &[Summary]) -> Vec<Finding
     failed.iter().filter(|mra| !is_reported_for_a_cluster(mra)).map(finding).collect()
 }
 
-fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
+fn problems(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
     let name = &cluster.name;
     let on_member = "run `lanyard doctor` against the member";
     let rejoin = format!("lanyard token create --cluster-name {name} --rejoin --print-register-command");
@@ -62,9 +66,9 @@ fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
         found.push(("heartbeat", fail(&cluster.message, format!("read the agent's log, and {on_member}"))));
     } else if cluster.ready != "True" {
         let expired = cluster.credential_expires_at.is_some_and(|end| end <= jiff::Timestamp::now());
-        let trouble =
+        let problem =
             if expired { fail("its credential has expired", rejoin) } else { fail(&cluster.message, on_member) };
-        found.push(("heartbeat", trouble));
+        found.push(("heartbeat", problem));
     } else {
         if let Some(why) = &cluster.renewal_overdue {
             found.push(("renewal", fail(why, "check the shim and the hub's signer before the credential expires")));
@@ -73,16 +77,32 @@ fn troubles(cluster: &Summary) -> Vec<(&'static str, Outcome)> {
             found.push(("tunnel", fail("it is closed", "check the gateway, then the agent's log")));
         }
     }
-    for (link, kind, tally) in [("grants", "clusterpermissions", &cluster.grants), ("works", "works", &cluster.works)] {
-        if let Some(first) = &tally.first_failure {
-            found.push((link, fail(format!("{} failed, such as {first}", tally.failed), inspect(kind))));
-        } else if tally.pending > 0 {
+    for (link, kind, counts) in [("grants", "clusterpermissions", &cluster.grants), ("works", "works", &cluster.works)]
+    {
+        if let Some(first) = &counts.first_failure {
+            found.push((link, fail(format!("{} failed, such as {first}", counts.failed), inspect(kind))));
+        } else if counts.pending > 0 {
             let fix = format!("if this lasts, {on_member}");
-            found.push((link, warn(format!("the member has yet to confirm {}", tally.pending), fix)));
+            found.push((link, warn(format!("the member has yet to confirm {}", counts.pending), fix)));
         }
     }
     if let Some(count @ 1..) = cluster.orphans {
         found.push(("orphans", warn(format!("{count} objects have no Work any more"), "lanyard orphans")));
     }
     found
+}
+
+#[test]
+fn a_cluster_whose_agent_is_not_hearing_of_changes_fails() {
+    use crate::read::{ClusterReport, ClusterView};
+    use lanyard_api::{cluster::READY, conditions};
+    let problems_when = |is_ready: bool, reason: &str| {
+        let mut status = ClusterReport::default();
+        conditions::set(&mut status.conditions, READY, is_ready, reason, "the agent's message", None);
+        let cluster = ClusterView { name: "east".to_owned(), metadata: Default::default(), status: Ok(status) };
+        let problems = problems(&Summary { identity: Identity::Enrolled, ..Summary::of(&cluster) });
+        problems.into_iter().map(|(_, outcome)| (outcome.result, outcome.detail)).collect::<Vec<_>>()
+    };
+    assert_eq!(problems_when(true, "ClusterReady"), []);
+    assert_eq!(problems_when(false, "HubWatchFailing"), [(super::Verdict::Fail, "the agent's message".to_owned())]);
 }

@@ -25,18 +25,18 @@ pub async fn runs(cluster: &Installed, daemon: &str, reinstall: &str) -> anyhow:
         return Ok(fail(format!("{daemon} is scaled to 0"), fix));
     }
     let logs = format!("read its log: kubectl -n {namespace} logs deployment/{daemon}");
-    let trouble = cluster.rollout_trouble(daemon).await?;
+    let problem = cluster.rollout_trouble(daemon).await?;
     if !takes_a_lease(&deployment) {
-        return Ok(trouble.map_or_else(|| ok("its pods are ready"), |trouble| fail(trouble, logs)));
+        return Ok(problem.map_or_else(|| ok("its pods are ready"), |problem| fail(problem, logs)));
     }
     let (first, start) = (cluster.last_renewal(daemon).await?, Instant::now());
     while start.elapsed() < RENEWAL_WAIT {
         sleep(Duration::from_millis(500)).await;
         if cluster.last_renewal(daemon).await?.is_some_and(|renewed| Some(renewed) != first) {
-            return Ok(trouble.map_or_else(|| ok("it runs and leads"), |trouble| warn(trouble, logs)));
+            return Ok(problem.map_or_else(|| ok("it runs and leads"), |problem| warn(problem, logs)));
         }
     }
-    Ok(fail(trouble.unwrap_or_else(|| format!("no replica of {daemon} renews its Lease")), logs))
+    Ok(fail(problem.unwrap_or_else(|| format!("no replica of {daemon} renews its Lease")), logs))
 }
 
 /// Asks the API server whether the daemon's ServiceAccount has these rights in every namespace.
@@ -53,10 +53,10 @@ pub async fn may(cluster: &Installed, daemon: &str, rights: &[Right], reinstall:
             lacking.push(format!("{verb} {path}"));
         }
     }
-    Ok(match lacking.is_empty() {
-        true => ok("its ServiceAccount has them"),
-        false => fail(format!("{daemon} may not {}", lacking.join(", ")), reinstall),
-    })
+    if lacking.is_empty() {
+        return Ok(ok("its ServiceAccount has them"));
+    }
+    Ok(fail(format!("{daemon} may not {}", lacking.join(", ")), reinstall))
 }
 
 pub async fn version(cluster: &Installed, oldest: u32) -> anyhow::Result<Outcome> {

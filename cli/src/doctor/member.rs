@@ -1,4 +1,4 @@
-//! A member's side of the chain. The way to the hub is judged by the agent's own word, since this machine may have
+//! A member's side of the chain. The connection to the hub is taken from the agent's own report, since this machine may have
 //! other routes than the member.
 
 use super::{Finding, Outcome, daemon, fail, ok};

@@ -60,24 +60,28 @@ enum Verdict {
 }
 
 /// What one check saw, before it has a name.
-struct Outcome(Verdict, String, Option<String>);
+struct Outcome {
+    result: Verdict,
+    detail: String,
+    fix: Option<String>,
+}
 
 fn ok(detail: impl Into<String>) -> Outcome {
-    Outcome(Verdict::Ok, detail.into(), None)
+    Outcome { result: Verdict::Ok, detail: detail.into(), fix: None }
 }
 
 fn warn(detail: impl Into<String>, fix: impl Into<String>) -> Outcome {
-    Outcome(Verdict::Warn, detail.into(), Some(fix.into()))
+    Outcome { result: Verdict::Warn, detail: detail.into(), fix: Some(fix.into()) }
 }
 
 fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Outcome {
-    Outcome(Verdict::Fail, detail.into(), Some(fix.into()))
+    Outcome { result: Verdict::Fail, detail: detail.into(), fix: Some(fix.into()) }
 }
 
 impl Finding {
     /// A check that could not be made has not passed.
     fn new(check: impl Into<String>, outcome: anyhow::Result<Outcome>) -> Self {
-        let Outcome(result, detail, fix) = outcome.unwrap_or_else(|error| {
+        let Outcome { result, detail, fix } = outcome.unwrap_or_else(|error| {
             let forbidden = error.downcast_ref().is_some_and(|error| code(error) == Some(403));
             let fix =
                 if forbidden { "run this as a cluster administrator" } else { "correct that, and run this again" };
@@ -90,12 +94,12 @@ impl Finding {
 impl Doctor {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let client = connection.client().await?;
-        let place = async |daemon| {
+        let locate = async |daemon| {
             let found = find_deployment(&client, daemon).await.ok().flatten();
             let namespace = found.as_ref().and_then(ResourceExt::namespace).unwrap_or_else(|| self.namespace.clone());
             (found.is_some(), Installed { client: client.clone(), namespace })
         };
-        let ((has_shim, hub), (has_agent, member)) = tokio::join!(place(SHIM), place(AGENT));
+        let ((has_shim, hub), (has_agent, member)) = tokio::join!(locate(SHIM), locate(AGENT));
         hub.version(0).await?;
         // What outlives an uninstalled chart tells its role too.
         let is_hub = has_shim || hub::has_leftovers(&hub).await?;

@@ -2,8 +2,8 @@
 
 use super::{
     assignments::{self, FailedAssignment},
+    counts::Progress,
     summary::{Identity, Summary},
-    tally::Progress,
 };
 use crate::read::{ClusterView, cannot_decode};
 use anyhow::{Context, bail};

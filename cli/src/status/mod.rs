@@ -1,9 +1,9 @@
 //! `lanyard status`: the fleet at a glance.
 
 mod assignments;
+mod counts;
 mod fleet;
 mod summary;
-mod tally;
 
 pub use assignments::FailedAssignment;
 pub use fleet::Fleet;

@@ -1,6 +1,6 @@
 //! One cluster's line of `lanyard status`.
 
-use super::{assignments::FailedAssignment, tally::Tally};
+use super::{assignments::FailedAssignment, counts::Counts};
 use crate::{
     output::{UNKNOWN, age},
     read::ClusterView,
@@ -31,8 +31,8 @@ pub struct Summary {
     pub credential_expires_at: Option<Timestamp>,
     /// Why renewal fails, if it does.
     pub renewal_overdue: Option<String>,
-    pub grants: Tally,
-    pub works: Tally,
+    pub grants: Counts,
+    pub works: Counts,
     /// `None` if the Cluster does not decode.
     pub orphans: Option<usize>,
     pub tunnel: Tunnel,
@@ -65,29 +65,43 @@ pub enum Tunnel {
     Off,
 }
 
+impl Tunnel {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Open => "Open",
+            Self::Closed => "Closed",
+            Self::Unknown => "Unknown",
+            Self::Off => "Off",
+        }
+    }
+}
+
 impl Summary {
     pub fn of(cluster: &ClusterView) -> Self {
         let status = cluster.status.as_ref().ok();
         let find = |name| conditions::find(&status?.conditions, name);
         let agent = status.and_then(|status| status.agent.as_ref());
         let undecodable = cluster.status.as_ref().err();
-        let silence = undecodable.map_or("the agent has not reported yet", String::as_str);
-        let departing = find(DEPARTING)
-            .map_or(undecodable.map_or("waiting for the shim", String::as_str), |condition| &condition.message);
+        // A condition's message, or else why there is none.
+        let message = |name, if_absent: &str| match (find(name), undecodable) {
+            (Some(condition), _) => condition.message.clone(),
+            (None, Some(why)) => why.clone(),
+            (None, None) => if_absent.to_owned(),
+        };
         Self {
             name: cluster.name.clone(),
             ready: find(READY).map_or("Unknown", |ready| &ready.status).to_owned(),
-            message: find(READY).map_or(silence, |ready| &ready.message).to_owned(),
+            message: message(READY, "the agent has not reported yet"),
             identity: Identity::Missing,
-            departing: cluster.metadata.deletion_timestamp.as_ref().map(|_| departing.to_owned()),
+            departing: cluster.is_leaving().then(|| message(DEPARTING, "waiting for the shim")),
             last_heartbeat: None,
             kubernetes_version: status.and_then(|status| status.kubernetes_version.clone()),
             agent_version: agent.map(|agent| agent.version.clone()),
             profile: agent.map(|agent| agent.profile.clone()),
             credential_expires_at: agent.and_then(|agent| Some(agent.credential_expires_at.as_ref()?.0)),
             renewal_overdue: find(RENEWAL_OVERDUE).filter(|one| one.status == "True").map(|one| one.message.clone()),
-            grants: Tally::default(),
-            works: Tally::default(),
+            grants: Counts::default(),
+            works: Counts::default(),
             orphans: status.map(|status| status.orphans.as_ref().map_or(0, |orphans| orphans.count)),
             failed_assignments: None,
             undecodable: undecodable.into_iter().cloned().collect(),
@@ -121,7 +135,7 @@ impl Summary {
             or_absent(credential),
             self.grants.to_string(),
             self.works.to_string(),
-            format!("{:?}", self.tunnel),
+            self.tunnel.as_str().to_owned(),
             or_absent(self.kubernetes_version.clone()),
             or_absent(self.profile.clone()),
             or_absent(self.orphans.map(|count| count.to_string())),

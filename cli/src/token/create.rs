@@ -57,9 +57,10 @@ pub struct Create {
 }
 
 fn name_prefix(text: &str) -> Result<String, String> {
-    let fits = !text.is_empty() && format!("{text}a").parse::<ClusterName>().is_ok();
-    fits.then(|| text.to_owned())
-        .ok_or_else(|| "use up to 47 lower-case letters, digits and '-', with no '-' first".into())
+    if text.is_empty() || format!("{text}a").parse::<ClusterName>().is_err() {
+        return Err("use up to 47 lower-case letters, digits and '-', with no '-' first".to_owned());
+    }
+    Ok(text.to_owned())
 }
 
 fn label(text: &str) -> Result<(String, String), String> {
@@ -83,11 +84,13 @@ impl Create {
         };
         let (token, ca) = Minter { client, config, hub }.mint(spec, &server).await?;
         let invitation = print::Invitation { server, token, pins: ca.pins(), cluster: self.cluster_name };
-        output::line(match (self.print_register_command, self.print_helm_command) {
-            (true, _) => invitation.register_command(),
-            (_, true) => invitation.helm_command(),
-            _ => invitation.token.expose(),
-        })
+        if self.print_register_command {
+            output::line(invitation.register_command())
+        } else if self.print_helm_command {
+            output::line(invitation.helm_command())
+        } else {
+            output::line(invitation.token.expose())
+        }
     }
 
     fn spec(&self) -> anyhow::Result<JoinTokenSpec> {

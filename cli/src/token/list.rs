@@ -59,11 +59,14 @@ fn row(token: &JoinToken) -> [String; 7] {
         Some(name) => name.to_string(),
         None => format!("{}*", spec.name_prefix.as_deref().unwrap_or_default()),
     };
-    let (has_expired, age) = (spec.expires_at.0 < Timestamp::now(), output::age(spec.expires_at.0));
-    let state = match has_expired {
-        _ if spec.used_by.len() >= spec.uses as usize => "Spent",
-        true => "Expired",
-        false => "Valid",
+    let has_expired = spec.expires_at.0 < Timestamp::now();
+    let age = output::age(spec.expires_at.0);
+    let state = if spec.used_by.len() >= spec.uses as usize {
+        "Spent"
+    } else if has_expired {
+        "Expired"
+    } else {
+        "Valid"
     };
     let or_none = |text: String| if text.is_empty() { "<none>".to_owned() } else { text };
     [

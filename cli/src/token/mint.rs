@@ -30,8 +30,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// How long the hub may take to notice a new bootstrap token.
-const PATIENCE: Duration = Duration::from_secs(8);
-/// The least that a TokenRequest may ask for. The shim holds a token to its JoinToken's shorter term.
+const PROPAGATION_LIMIT: Duration = Duration::from_secs(8);
+/// The least that a TokenRequest may ask for. The shim holds a token to its JoinToken's earlier expiry.
 const SHORTEST_ACCOUNT_TOKEN: i64 = 600;
 
 pub struct Minter {
@@ -49,8 +49,9 @@ pub async fn accepts_bootstrap_tokens(connection: &Connection) -> anyhow::Result
     minter.store_bootstrap_token(&token, conditions::now().0 + SignedDuration::from_hours(1), None).await?;
     let accepted = minter.accepts(&token).await;
     remove(&minter.bootstrap_secrets(), &token.id().secret_name()).await?;
-    minter.record(*accepted.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?).await;
-    accepted
+    let accepted = accepted?;
+    minter.record(accepted).await;
+    Ok(accepted)
 }
 
 fn generate() -> anyhow::Result<Token> {
@@ -63,8 +64,8 @@ impl Minter {
         let token = generate()?;
         let id = token.id().clone();
         let tokens = Api::<JoinToken>::all(self.client.clone());
-        let terms = tokens.create(&PostParams::default(), &JoinToken::new(id.as_str(), spec)).await;
-        let minted = self.complete(token, &terms.context("create the JoinToken")?, server).await;
+        let join_token = tokens.create(&PostParams::default(), &JoinToken::new(id.as_str(), spec)).await;
+        let minted = self.complete(token, &join_token.context("create the JoinToken")?, server).await;
         if minted.is_err() {
             // If this fails too, what is left is of no use to anyone: its secret was never shown.
             let _ = delete(&self.client, &id).await;
@@ -75,11 +76,12 @@ impl Minter {
     async fn complete(
         &self,
         token: Token,
-        terms: &JoinToken,
+        join_token: &JoinToken,
         server: &HubAddress,
     ) -> anyhow::Result<(Token, CaBundle)> {
         let is_own_route = self.config.cluster_url.to_string().parse().as_ref() == Ok(server);
-        let cluster_info = read::get(&public(&self.client), CLUSTER_INFO).await.context("read cluster-info")?;
+        let cluster_info =
+            read::get(&public_config_maps(&self.client), CLUSTER_INFO).await.context("read cluster-info")?;
         let published = cluster_info.as_ref().and_then(info::published_ca);
         let own = self.config.root_cert.clone().and_then(|certificates| CaBundle::from_der(certificates).ok());
         let ca = match (&published, own) {
@@ -90,12 +92,12 @@ impl Minter {
             }
         };
         if self.hub.identity == Mode::ServiceAccount {
-            return Ok((self.account_token(&token, terms).await?.carrying(ca.clone()), ca));
+            return Ok((self.account_token(&token, join_token).await?.carrying(ca.clone()), ca));
         }
-        self.store_bootstrap_token(&token, terms.spec.expires_at.0, Some(terms)).await?;
+        self.store_bootstrap_token(&token, join_token.spec.expires_at.0, Some(join_token)).await?;
         if self.accepts(&token).await? {
             self.record(true).await;
-        } else if terms.spec.expires_at.0 > Timestamp::now() {
+        } else if join_token.spec.expires_at.0 > Timestamp::now() {
             // Where members take another way to the hub, it may be only ours that turns the token away.
             if is_own_route {
                 self.record(false).await;
@@ -103,7 +105,7 @@ impl Minter {
             ensure!(!is_own_route, Feature::BootstrapTokens.remedy());
             eprintln!("warning: as seen from here, {}", Feature::BootstrapTokens.remedy());
         }
-        let is_discoverable = published.as_ref() == Some(&ca) && self.shows_signature(&token, terms).await?;
+        let is_discoverable = published.as_ref() == Some(&ca) && self.shows_signature(&token, join_token).await?;
         Ok((if is_discoverable { token } else { token.carrying(ca.clone()) }, ca))
     }
 
@@ -115,10 +117,10 @@ impl Minter {
         &self,
         token: &Token,
         until: Timestamp,
-        terms: Option<&JoinToken>,
+        join_token: Option<&JoinToken>,
     ) -> anyhow::Result<()> {
         let secret = from_value(json!({
-            "metadata": metadata(&token.id().secret_name(), terms),
+            "metadata": metadata(&token.id().secret_name(), join_token),
             "type": "bootstrap.kubernetes.io/token",
             "stringData": {
                 "description": "Joins a cluster to Lanyard",
@@ -126,7 +128,7 @@ impl Minter {
                 "token-secret": token.secret().expose_secret(),
                 "expiration": until,
                 "usage-bootstrap-authentication": "true",
-                "usage-bootstrap-signing": terms.is_some().to_string(),
+                "usage-bootstrap-signing": join_token.is_some().to_string(),
                 "auth-extra-groups": BOOTSTRAP_GROUP,
             },
         }))?;
@@ -146,7 +148,7 @@ impl Minter {
     async fn accepts(&self, token: &Token) -> anyhow::Result<bool> {
         let holder = self.client_as(AuthInfo { token: Some(token.bearer()), ..AuthInfo::default() })?;
         let requests = Api::<CertificateSigningRequest>::all(holder);
-        soon(async || match requests.get_opt("lanyard-token-check").await {
+        becomes_true(async || match requests.get_opt("lanyard-token-check").await {
             Err(error) if code(&error) == Some(401) => Ok(false),
             Err(error) if code(&error).is_none() => Err(error).context("try the token"),
             _ => Ok(true),
@@ -154,46 +156,47 @@ impl Minter {
         .await
     }
 
-    /// Whether a stranger sees cluster-info with this token's signature.
-    async fn shows_signature(&self, token: &Token, terms: &JoinToken) -> anyhow::Result<bool> {
-        let config_maps = public(&self.client_as(AuthInfo::default())?);
+    /// Whether an anonymous client sees cluster-info with this token's signature.
+    async fn shows_signature(&self, token: &Token, join_token: &JoinToken) -> anyhow::Result<bool> {
+        let config_maps = public_config_maps(&self.client_as(AuthInfo::default())?);
         let is_signed = async || {
             let cluster_info = read::get(&config_maps, CLUSTER_INFO).await?.context("there is no cluster-info")?;
             Ok(info::signature(&cluster_info, token.id()).is_some())
         };
-        let has_expired = || terms.spec.expires_at.0 < Timestamp::now();
-        Ok(soon(async || is_signed().await.map(|is_signed| is_signed || has_expired())).await.unwrap_or(false))
+        let has_expired = || join_token.spec.expires_at.0 < Timestamp::now();
+        Ok(becomes_true(async || is_signed().await.map(|is_signed| is_signed || has_expired())).await.unwrap_or(false))
     }
 
     /// For `lanyard doctor` and the shim's metrics. Not everyone who may make tokens may write it.
     async fn record(&self, works: bool) {
         if self.hub.has(Feature::BootstrapTokens) != Some(works) {
             let patch = Patch::Merge(json!({"data": Feature::BootstrapTokens.entry(works)}));
-            let _ = public(&self.client).patch(HUB_INFO, &PatchParams::default(), &patch).await;
+            let _ = public_config_maps(&self.client).patch(HUB_INFO, &PatchParams::default(), &patch).await;
         }
     }
 
-    async fn account_token(&self, token: &Token, terms: &JoinToken) -> anyhow::Result<Token> {
+    async fn account_token(&self, token: &Token, join_token: &JoinToken) -> anyhow::Result<Token> {
         let (id, namespace, post) = (token.id(), &self.hub.namespace, PostParams::default());
         let name = id.service_account();
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
         let account =
-            from_value(json!({"metadata": metadata(&name, Some(terms)), "automountServiceAccountToken": false}))?;
+            from_value(json!({"metadata": metadata(&name, Some(join_token)), "automountServiceAccountToken": false}))?;
         accounts.create(&post, &account).await.context("create the token's ServiceAccount")?;
         let binding: ClusterRoleBinding = from_value(json!({
-            "metadata": metadata(&format!("{JOIN_ROLE}:{id}"), Some(terms)),
+            "metadata": metadata(&format!("{JOIN_ROLE}:{id}"), Some(join_token)),
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": JOIN_ROLE},
             "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
         }))?;
         Api::all(self.client.clone()).create(&post, &binding).await.context("bind the token's ServiceAccount")?;
 
-        let seconds = terms.spec.expires_at.0.duration_since(Timestamp::now()).as_secs().max(SHORTEST_ACCOUNT_TOKEN);
+        let seconds =
+            join_token.spec.expires_at.0.duration_since(Timestamp::now()).as_secs().max(SHORTEST_ACCOUNT_TOKEN);
         let request: TokenRequest = from_value(json!({"spec": {"audiences": [], "expirationSeconds": seconds}}))?;
         let issued =
             json!(accounts.create_token_request(&name, &post, &request).await.context("request a token")?.status);
         let field = |name| issued.get(name).and_then(Value::as_str).context("the hub issued no token");
         let ends: Timestamp = field("expirationTimestamp")?.parse()?;
-        if terms.spec.expires_at.0.duration_since(ends) > SignedDuration::from_mins(1) {
+        if join_token.spec.expires_at.0.duration_since(ends) > SignedDuration::from_mins(1) {
             let patch = Patch::Merge(json!({"spec": {"expiresAt": ends}}));
             Api::<JoinToken>::all(self.client.clone()).patch(id.as_str(), &PatchParams::default(), &patch).await?;
             eprintln!("warning: the hub limits how long a token lasts; this one expires at {ends}");
@@ -202,7 +205,7 @@ impl Minter {
     }
 }
 
-fn public(client: &Client) -> Api<ConfigMap> {
+fn public_config_maps(client: &Client) -> Api<ConfigMap> {
     Api::namespaced(client.clone(), info::NAMESPACE)
 }
 
@@ -210,11 +213,11 @@ fn metadata(name: &str, owner: Option<&JoinToken>) -> Value {
     json!({"name": name, "ownerReferences": Vec::from_iter(owner.and_then(|owner| owner.owner_ref(&())))})
 }
 
-/// Whether `holds` comes true within [`PATIENCE`].
-async fn soon(holds: impl AsyncFn() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
+/// Whether `holds` comes true within [`PROPAGATION_LIMIT`].
+async fn becomes_true(holds: impl AsyncFn() -> anyhow::Result<bool>) -> anyhow::Result<bool> {
     let start = Instant::now();
     while !holds().await? {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > PROPAGATION_LIMIT {
             return Ok(false);
         }
         tokio::time::sleep((start.elapsed() / 4).max(Duration::from_millis(20))).await;

@@ -17,14 +17,14 @@ pub struct Invitation {
 impl Invitation {
     pub fn register_command(&self) -> String {
         let Self { pins, .. } = self;
-        let (server, token, name) = (word(self.server.without_scheme()), self.token.expose(), self.name());
+        let (server, token, name) = (shell_quoted(self.server.without_scheme()), self.token.expose(), self.name());
         format!("lanyard register {server} --token {token} --discovery-token-ca-cert-hash {pins} --cluster-name {name}")
     }
 
     pub fn helm_command(&self) -> String {
-        let server = word(&format!("hub.server={}", self.server));
+        let server = shell_quoted(&format!("hub.server={}", self.server));
         // helm splits a value at each bare comma.
-        let pins = word(&format!("hub.caCertHash={}", self.pins).replace(',', "\\,"));
+        let pins = shell_quoted(&format!("hub.caCertHash={}", self.pins).replace(',', "\\,"));
         format!(
             "helm upgrade --install lanyard-agent charts/lanyard-agent -n {DEFAULT_NAMESPACE} --create-namespace \
              --reset-then-reuse-values --set-string clusterName={} --set {server} --set hub.token={} --set {pins}",
@@ -38,7 +38,7 @@ impl Invitation {
     }
 }
 
-/// One word for a shell. The checked types that go in hold no quote.
-fn word(text: &str) -> String {
+/// Quotes an argument if a shell would change it. The checked types that go in hold no quote.
+fn shell_quoted(text: &str) -> String {
     if text.contains(['[', '\\']) { format!("'{text}'") } else { text.to_owned() }
 }

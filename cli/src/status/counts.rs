@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tally {
+pub struct Counts {
     pub confirmed: usize,
     /// Not answered yet, deletions and expiries included.
     pub pending: usize,
@@ -81,7 +81,7 @@ impl Progress {
     }
 }
 
-impl Tally {
+impl Counts {
     /// An object that does not decode is also named in `undecodable`.
     pub fn count(&mut self, progress: Progress, undecodable: &mut Vec<String>) {
         match progress {
@@ -99,17 +99,21 @@ impl Tally {
     }
 }
 
-impl std::fmt::Display for Tally {
+impl std::fmt::Display for Counts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.confirmed, self.confirmed + self.pending + self.failed + self.unknown)?;
-        let rest = [(self.pending, "pending"), (self.failed, "failed"), (self.unknown, "unknown")];
-        rest.into_iter().filter(|(count, _)| *count > 0).try_for_each(|(count, word)| write!(f, ", {count} {word}"))
+        for (count, label) in [(self.pending, "pending"), (self.failed, "failed"), (self.unknown, "unknown")] {
+            if count > 0 {
+                write!(f, ", {count} {label}")?;
+            }
+        }
+        Ok(())
     }
 }
 
 #[test]
 fn only_an_answer_for_the_present_generation_counts() {
-    let mut tally = Tally::default();
+    let mut counts = Counts::default();
     for (answered, applied, deleted) in
         [(2, true, false), (1, true, false), (1, false, false), (2, true, true), (2, false, false)]
     {
@@ -118,10 +122,10 @@ fn only_an_answer_for_the_present_generation_counts() {
         let metadata =
             serde_json::json!({"name": "a", "generation": 2, "deletionTimestamp": deleted.then(conditions::now)});
         let object = serde_json::json!({"metadata": metadata, "status": {"conditions": list}});
-        tally.count(Progress::of_work(&serde_json::from_value(object).unwrap()), &mut Vec::new());
+        counts.count(Progress::of_work(&serde_json::from_value(object).unwrap()), &mut Vec::new());
     }
     assert_eq!(
-        (tally.to_string().as_str(), tally.first_failure.as_deref()),
+        (counts.to_string().as_str(), counts.first_failure.as_deref()),
         ("1/5, 3 pending, 1 failed", Some("a: why"))
     );
 }
