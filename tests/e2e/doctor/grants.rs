@@ -135,6 +135,8 @@ spec: {policyName: keep-bindings, validationActions: [Deny]}",
 async fn access_agrees_with_grant_under_a_full_secret_quota() -> Result<()> {
     let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
     let member = Join::new(&hub, &unique("full")).run(&plane).await?;
+    // With a ledger page that has room, the next binding can be made although the spec behind it cannot be stored.
+    Viewer::grant(&hub, &member).await?;
     let (namespace, full) = (format!("/api/v1/namespaces/{NAMESPACE}"), json!({"secrets": "0"}));
     let quota = json!({"metadata": {"name": "full"}, "spec": {"hard": full}});
     member.create(&format!("{namespace}/resourcequotas"), &quota).await?;
