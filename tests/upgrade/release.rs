@@ -49,8 +49,8 @@ impl Release {
 
     async fn build(&self) -> Result<()> {
         let output = self.programs.with_file_name("target");
-        // With `--workspace`, dependencies have the features that this checkout's tests compiled them with.
-        tools::cargo(&["build", "--locked", "--workspace"])
+        // With these flags, dependencies have the features that this checkout's tests compiled them with.
+        tools::cargo(&["build", "--locked", "--workspace", "--features=tokio/test-util"])
             .args(PROGRAMS.map(|name| format!("--bin={name}")))
             .dir(&self.source)
             // Compiled dependencies are shared with this checkout, and the finished programs go elsewhere.
