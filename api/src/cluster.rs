@@ -12,6 +12,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 /// True while the agent reports a healthy member; the shim sets it to Unknown when the agent falls silent.
 pub const READY: &str = "Ready";
+/// The reason for which Ready is False while the agent sends heartbeats but does not hear of changes on the hub.
+pub const HUB_WATCH_FAILING: &str = "HubWatchFailing";
 /// True while the agent should have renewed its credential and could not.
 pub const RENEWAL_OVERDUE: &str = "RenewalOverdue";
 /// Whether the agent's tunnel to the gateway is open. Absent while the agent has the gateway turned off.

@@ -11,7 +11,7 @@ use serde_json::{Value, value::RawValue};
 use std::{borrow::Cow, fmt::Debug};
 
 /// Objects in a page, unless the caller sets a limit of its own.
-const PAGE: u32 = 500;
+pub(crate) const PAGE: u32 = 500;
 
 /// An object that may not have decoded.
 #[derive(Clone, Debug)]

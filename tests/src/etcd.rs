@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -42,10 +42,21 @@ impl Etcd {
 
     /// The keys under `prefix/`.
     pub async fn keys(&self, prefix: &str) -> Result<BTreeSet<String>> {
-        let [from, to] = ['/', '0'].map(|end| BASE64_STANDARD.encode(format!("{prefix}{end}")));
+        let [from, to] = range(prefix);
         let reply = self.call("range", json!({"key": from, "range_end": to, "keys_only": true})).await?;
         let keys = reply["kvs"].as_array().into_iter().flatten().filter_map(|pair| pair["key"].as_str());
         keys.map(|key| Ok(String::from_utf8(BASE64_STANDARD.decode(key)?)?)).collect()
+    }
+
+    /// Copies what is under `prefix/` in a few transactions, so that the copy's revisions are far behind the original's.
+    pub async fn copy_to(&self, other: &Self, prefix: &str) -> Result<()> {
+        let [from, to] = range(prefix);
+        let reply = self.call("range", json!({"key": from, "range_end": to})).await?;
+        for pairs in reply["kvs"].as_array().context("nothing to copy")?.chunks(50) {
+            let put = |pair: &Value| json!({"request_put": {"key": pair["key"], "value": pair["value"]}});
+            other.call("txn", json!({"success": pairs.iter().map(put).collect::<Value>()})).await?;
+        }
+        Ok(())
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
@@ -58,4 +69,8 @@ impl Etcd {
         ensure!(status.is_success(), "etcd: {text}");
         Ok(serde_json::from_str(&text)?)
     }
+}
+
+fn range(prefix: &str) -> [String; 2] {
+    ['/', '0'].map(|end| BASE64_STANDARD.encode(format!("{prefix}{end}")))
 }

@@ -5,7 +5,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference},
 };
 use kube::{
-    Api,
+    Api, Resource,
     api::{ObjectMeta, PostParams},
 };
 use lanyard_api::{
@@ -16,13 +16,13 @@ use lanyard_api::{
 use lanyard_daemon::{
     Link,
     errors::{code, describe, found},
-    link::LinkError,
     metrics,
+    read::{self, Guarded},
     retry::Backoff,
 };
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use std::{sync::LazyLock, time::Duration};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 /// With the pause between beats, this bounds how long a silent connection stays in use.
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -38,12 +38,14 @@ pub struct Heartbeat {
     cluster: ClusterName,
     owner: Option<OwnerReference>,
     /// The hub's answer to the last beat, which saves a read before each write.
-    last: Option<Lease>,
+    last: Option<Guarded<Lease>>,
+    /// False after a beat that failed, and that may have landed all the same.
+    last_is_current: bool,
 }
 
 impl Heartbeat {
     pub fn new(hub: Link, cluster: ClusterName) -> Self {
-        Self { hub, cluster, owner: None, last: None }
+        Self { hub, cluster, owner: None, last: None, last_is_current: false }
     }
 
     /// Gives the Lease this owner, for a hub that leaves its removal to the garbage collector.
@@ -82,28 +84,32 @@ impl Heartbeat {
         }
     }
 
-    /// Renews the Lease once. A beat that gets no answer in time drops the link's connections, watches included.
+    /// Renews the Lease once. A beat that gets no answer on a quiet link drops the link's connections, watches included.
     pub async fn beat(&mut self) -> kube::Result<()> {
-        let last = self.last.take();
-        let renewed = timeout(DEADLINE, self.renew(last)).await.unwrap_or_else(|_| {
-            self.hub.reconnect();
-            Err(kube::Error::Service(LinkError::TimedOut(DEADLINE).into()))
-        });
-        self.last = Some(renewed?);
+        let last_is_current = std::mem::take(&mut self.last_is_current);
+        let hub = self.hub.clone();
+        let renewed = hub.unless_silent(DEADLINE, self.renew(last_is_current)).await;
+        self.last = Some(renewed.map_err(|error| kube::Error::Service(error.into()))??);
+        self.last_is_current = true;
         Ok(())
     }
 
-    async fn renew(&self, last: Option<Lease>) -> kube::Result<Lease> {
-        let api = Api::<Lease>::namespaced(self.hub.client(), HEARTBEAT_NAMESPACE);
+    async fn renew(&mut self, last_is_current: bool) -> kube::Result<Guarded<Lease>> {
+        let api = read::guarded(&Api::<Lease>::namespaced(self.hub.client(), HEARTBEAT_NAMESPACE));
         let (name, params) = (self.cluster.as_str(), PostParams::default());
-        if let Some(last) = last {
-            match api.replace(name, &params, &self.stamped(last.metadata)).await {
+        if let (Some(last), true) = (&self.last, last_is_current) {
+            match api.replace(name, &params, &self.stamped(last.meta().clone())).await {
                 Err(error) if code(&error) == Some(409) => {}
                 result => return result,
             }
         }
-        match found(api.get(name).await, name)? {
-            Some(lease) => api.replace(name, &params, &self.stamped(lease.metadata)).await,
+        let stored = found(api.get(name).await, name)?;
+        if self.last.take_if(|last| is_lost(last, stored.as_ref())).is_some() {
+            tracing::warn!("the hub has lost the last heartbeat, so it was moved or restored");
+            self.hub.server_changed();
+        }
+        match stored {
+            Some(lease) => api.replace(name, &params, &self.stamped(lease.meta().clone())).await,
             None => {
                 let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
                 api.create(&params, &self.stamped(metadata)).await
@@ -111,7 +117,7 @@ impl Heartbeat {
         }
     }
 
-    fn stamped(&self, mut metadata: ObjectMeta) -> Lease {
+    fn stamped(&self, mut metadata: ObjectMeta) -> Guarded<Lease> {
         metadata.managed_fields = None;
         if let Some(owner) = &self.owner {
             metadata.owner_references = Some(vec![owner.clone()]);
@@ -122,12 +128,33 @@ impl Heartbeat {
             renew_time: Some(MicroTime(jiff::Timestamp::now())),
             ..LeaseSpec::default()
         };
-        Lease { metadata, spec: Some(spec) }
+        Guarded::Decoded(Lease { metadata, spec: Some(spec) })
     }
+}
+
+/// Whether the hub no longer has a heartbeat that it accepted. This shows a restored hub even when its resourceVersions
+/// have overtaken the old one's.
+fn is_lost(accepted: &Guarded<Lease>, stored: Option<&Guarded<Lease>>) -> bool {
+    let renewed = |lease: &Guarded<Lease>| match lease {
+        Guarded::Decoded(lease) => lease.spec.as_ref()?.renew_time.clone(),
+        Guarded::Undecodable(_) => None,
+    };
+    stored.is_none_or(|stored| stored.meta().uid != accepted.meta().uid || renewed(stored) < renewed(accepted))
 }
 
 impl Drop for Heartbeat {
     fn drop(&mut self) {
         CONNECTED.set(0);
     }
+}
+
+#[test]
+fn only_an_older_or_another_lease_shows_a_restored_hub() {
+    let lease = |uid: &str, second: u8| {
+        let spec = serde_json::json!({"renewTime": format!("2030-01-01T00:00:{second}.000000Z")});
+        Guarded::Decoded(serde_json::from_value(serde_json::json!({"metadata": {"uid": uid}, "spec": spec})).unwrap())
+    };
+    let lost = |stored: Option<Guarded<Lease>>| is_lost(&lease("a", 20), stored.as_ref());
+    assert!(!lost(Some(lease("a", 20))) && !lost(Some(lease("a", 30))));
+    assert!(lost(Some(lease("a", 10))) && lost(Some(lease("b", 20))) && lost(None));
 }

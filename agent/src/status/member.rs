@@ -2,7 +2,7 @@
 
 use kube::Client;
 use lanyard_api::{
-    cluster::{ClusterStatus, READY},
+    cluster::{ClusterStatus, HUB_WATCH_FAILING, READY},
     conditions,
     names::first_few,
 };
@@ -22,6 +22,11 @@ pub enum MemberHealth {
     /// The API server answers, and names these failing checks.
     NotReady(String),
     NotReachable(String),
+    /// The API server is healthy, but what changes on the hub does not reach it.
+    HubWatchFailing {
+        version: String,
+        why: String,
+    },
 }
 
 impl MemberHealth {
@@ -35,6 +40,10 @@ impl MemberHealth {
             Self::Ready { version } => {
                 status.kubernetes_version = Some(version.clone());
                 ("ClusterReady", "the agent is connected and the member's API server is healthy".to_owned())
+            }
+            Self::HubWatchFailing { version, why } => {
+                status.kubernetes_version = Some(version.clone());
+                (HUB_WATCH_FAILING, why.clone())
             }
             Self::NotReady(why) => ("ClusterNotReady", format!("the member's API server is not ready: {why}")),
             Self::NotReachable(why) => {

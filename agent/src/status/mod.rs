@@ -17,30 +17,35 @@ use kube::{
     runtime::watcher,
 };
 use lanyard_api::{
-    cluster::{Cluster, ClusterStatus, HEARTBEAT_EVERY, READY, RENEWAL_OVERDUE, TUNNEL_OPEN},
+    cluster::{Cluster, ClusterStatus, HEARTBEAT_EVERY, HUB_WATCH_FAILING, READY, RENEWAL_OVERDUE, TUNNEL_OPEN},
     conditions,
 };
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::code, mirror::Version};
+use lanyard_daemon::{
+    Mirror, Next, ObjectKey, Queue,
+    errors::code,
+    mirror::Version,
+    read::{self, Guarded},
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 /// A new leader gets this long to open its tunnel before it reports it closed, so that a restart writes nothing.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
+/// A watch on the hub may be down for this long before the cluster stops being Ready.
+const WATCH_TOLERANCE: Duration = Duration::from_secs(30);
+/// After an outage, each watch has tried again within this time of the first heartbeat.
+const WATCH_RETRY: Duration = Duration::from_secs(10);
+const POLL_WATCHES_EVERY: Duration = Duration::from_millis(250);
 
 struct Reporter {
     context: Arc<Context>,
     api: Api<Cluster>,
     cluster: Mirror<Cluster>,
     health: Mutex<Option<MemberHealth>>,
-    beating: AtomicBool,
+    /// Since when the hub has accepted every heartbeat.
+    beating_since: Mutex<Option<Instant>>,
     started: Instant,
 }
 
@@ -54,11 +59,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         api: Api::all(context.hub.client()),
         cluster: Mirror::default(),
         health: Mutex::default(),
-        beating: AtomicBool::new(false),
+        beating_since: Mutex::default(),
         started: Instant::now(),
     };
     let heartbeat = Heartbeat::new(context.hub.clone(), context.cluster().clone()).run(|accepted| {
-        reporter.beating.store(accepted, Ordering::Relaxed);
+        let mut since = reporter.beating_since.lock();
+        *since = accepted.then(|| since.unwrap_or_else(Instant::now));
         look_again();
     });
     let probe = async {
@@ -90,10 +96,16 @@ impl Reporter {
     async fn send(&self, key: ObjectKey) -> anyhow::Result<Next> {
         let health = self.health.lock().clone();
         // Without a heartbeat to back it, Ready would swing between our True and the hub's Unknown.
-        let beating = self.beating.load(Ordering::Relaxed);
-        let (Some(cluster), Some(health), true) = (self.cluster.get(&key), health, beating) else {
-            return Ok(Next::Done);
-        };
+        let beating_since = *self.beating_since.lock();
+        let (Some(health), Some(beating_since)) = (health, beating_since) else { return Ok(Next::Done) };
+        let watches_have_retried = beating_since.elapsed() >= WATCH_RETRY;
+        if watches_have_retried && self.cluster.state().borrow().error.is_some() {
+            // The agent must be able to report that its watches fail, and this may be one of them.
+            if let Some(live) = read::get(&self.api, &key.name).await? {
+                self.record(live);
+            }
+        }
+        let Some(cluster) = self.cluster.get(&key) else { return Ok(Next::Done) };
         let stored = cluster.status.clone().unwrap_or_default();
         let mut report = self.context.report.borrow().clone();
         let mut next = Next::Done;
@@ -103,19 +115,40 @@ impl Reporter {
         {
             (report.tunnel_open, next) = (Some(true), Next::After(left));
         }
+        let watch_failure = self.context.hub_watches.failure(watch_tolerance(&stored));
+        if watch_failure.is_some() && !watches_have_retried {
+            return Ok(Next::After(POLL_WATCHES_EVERY));
+        }
+        let health = match (health, watch_failure) {
+            (MemberHealth::Ready { version }, Some(why)) => MemberHealth::HubWatchFailing { version, why },
+            (health, _) => health,
+        };
         let status = wanted(stored.clone(), &health, &report, self.context.options.profile);
         if status == stored {
             return Ok(next);
         }
         let version = &cluster.metadata.resource_version;
         let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_patch(&status)});
-        match self.api.patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            Ok(written) => self.cluster.record(key, Version::of(&written.metadata), written),
+        match read::guarded(&self.api).patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Ok(written) => self.record(written),
             Err(error) if code(&error) == Some(409) => return Ok(Next::Retry),
             Err(error) => return Err(error.into()),
         }
         Ok(next)
     }
+
+    fn record(&self, cluster: Guarded<Cluster>) {
+        if let Guarded::Decoded(cluster) = cluster {
+            self.cluster.record(ObjectKey::of(&cluster.metadata), Version::of(&cluster.metadata), cluster);
+        }
+    }
+}
+
+/// A failure that has been reported ends only when the watches are open, and not with a restart of the agent.
+fn watch_tolerance(stored: &ClusterStatus) -> Duration {
+    let is_reported =
+        conditions::find(&stored.conditions, READY).is_some_and(|ready| ready.reason == HUB_WATCH_FAILING);
+    if is_reported { Duration::ZERO } else { WATCH_TOLERANCE }
 }
 
 /// The agent's fields. A merge patch removes only what it sets to null.
@@ -133,7 +166,9 @@ fn merge_patch(status: &ClusterStatus) -> Value {
 
 /// Orphans that the agent does not know yet keep their stored value.
 fn wanted(mut status: ClusterStatus, health: &MemberHealth, report: &Report, profile: Profile) -> ClusterStatus {
-    if report.ledger_is_unreadable && health.is_ready() {
+    if report.ledger_is_unreadable
+        && matches!(health, MemberHealth::Ready { .. } | MemberHealth::HubWatchFailing { .. })
+    {
         let message = "the agent cannot read its ledger, so grants are neither repaired nor expired; its log says why";
         conditions::set(&mut status.conditions, READY, false, "LedgerUnreadable", message, None);
     } else {

@@ -1,23 +1,28 @@
-//! A connection to one API server whose calls have deadlines and whose credential can change while it is in use.
+//! A connection to one API server whose calls time out on silence and whose credential can change while it is in use.
 
+mod call;
+mod socket;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 pub use transport::StreamingBody;
 
-use crate::retry::Backoff;
 use bytes::Bytes;
-use futures::StreamExt;
-use http::{Request, Response, StatusCode, header::RETRY_AFTER};
-use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use kube::{Client, Config, client::Body};
+use kube::{Client, Config};
+use socket::Received;
 use std::{sync::Arc, time::Duration};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 use tower::BoxError;
 use transport::Transport;
 
-/// Long enough for the slowest admission webhook that Kubernetes allows.
-const DEADLINE: Duration = Duration::from_secs(30);
+/// A link that receives more than this is downloading. Pings and heartbeats alone stay below it.
+const BUSY_BYTES_PER_SECOND: u64 = 512;
+/// A call that may be queued behind a download waits up to this many times as long.
+const BUSY_ROUNDS: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -27,13 +32,31 @@ pub enum LinkError {
     TimedOut(Duration),
     #[error("the proxy must be an http:// URL: correct HTTPS_PROXY or the kubeconfig's proxy-url")]
     ProxyScheme,
+    #[error("the answer broke off: {0}")]
+    Broken(String),
+    #[error("the answer is larger than 1 GiB")]
+    TooLarge,
+    #[error("the API server was moved or restored during the call")]
+    ServerChanged,
 }
+
+/// Counts the moves to another server, or to a restored one. resourceVersions compare only within one epoch. Each
+/// response has its epoch as an extension.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Epoch(pub u64);
 
 /// Cheap to clone; clones share connections and the credential.
 #[derive(Clone)]
 pub struct Link {
-    transport: watch::Sender<Option<Arc<Transport>>>,
+    shared: Arc<Shared>,
     client: Client,
+}
+
+#[derive(Default)]
+struct Shared {
+    transport: watch::Sender<Option<Arc<Transport>>>,
+    epoch: watch::Sender<Epoch>,
+    received: Received,
 }
 
 impl Link {
@@ -49,117 +72,98 @@ impl Link {
     }
 
     fn without_credential(namespace: String) -> Self {
-        let transport = watch::Sender::new(None);
-        let current = transport.subscribe();
-        let service = tower::service_fn(move |request| call(current.borrow().clone(), request));
-        Self { transport, client: Client::new(service, namespace) }
+        let shared = Arc::<Shared>::default();
+        let link = shared.clone();
+        let service = tower::service_fn(move |request| call::call(link.clone(), request));
+        Self { shared, client: Client::new(service, namespace) }
     }
 
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    /// Switches every clone to a new server, CA or credential. Calls under way finish. Watches end cleanly and so
-    /// resume where they were, on a new connection.
+    /// Switches every clone to a new CA or credential: calls under way finish, and watches resume on a new connection.
+    /// A new address also counts as [`Link::server_changed`].
     pub fn replace(&self, config: Config) -> kube::Result<()> {
-        if let Some(old) = self.transport.send_replace(Some(Arc::new(Transport::new(config)?))) {
+        let new = Arc::new(Transport::new(config, self.shared.received.clone())?);
+        if let Some(old) = self.shared.transport.send_replace(Some(new.clone())) {
+            if old.address() != new.address() {
+                self.server_changed();
+            }
             old.reconnect();
         }
         Ok(())
     }
 
+    /// For a caller that has seen the server go back in time. Calls under way fail, and caches download everything anew.
+    pub fn server_changed(&self) {
+        // In this order, so that no call of the new epoch uses an old connection.
+        self.reconnect();
+        self.shared.epoch.send_modify(|epoch| epoch.0 += 1);
+    }
+
     /// Resolves once the link has a credential.
     pub async fn ready(&self) {
         // `self` holds the sender, so the channel cannot close.
-        let _ = self.transport.subscribe().wait_for(Option::is_some).await;
+        let _ = self.shared.transport.subscribe().wait_for(Option::is_some).await;
     }
 
     /// Resolves at the next [`Link::replace`] after this call.
     pub fn replaced(&self) -> impl Future<Output = ()> + use<> {
-        let mut current = self.transport.subscribe();
+        let mut current = self.shared.transport.subscribe();
         async move {
             let _ = current.changed().await;
         }
     }
 
-    /// Drops all connections, for a caller whose own shorter deadline has passed.
+    /// Drops all connections. Calls under way finish, and watches resume.
     pub fn reconnect(&self) {
-        if let Some(transport) = &*self.transport.borrow() {
-            transport.reconnect();
-        }
+        self.shared.reconnect();
+    }
+
+    /// Gives `calls` a shorter time-out than the link's own. They get longer while a download may be holding them up. If
+    /// they time out on a quiet link, its connections are dropped.
+    pub async fn unless_silent<T>(&self, patience: Duration, calls: impl Future<Output = T>) -> Result<T, LinkError> {
+        self.shared.unless_silent(patience, calls).await
     }
 
     /// Sends one request over HTTP/1.1 with this link's credential, streaming both ways, with no retry and no deadline
     /// past connecting. The URI is a path and query. For upgrades and relayed requests.
     pub async fn stream(&self, request: Request<StreamingBody>) -> Result<Response<Incoming>, BoxError> {
-        let transport = self.transport.borrow().clone().ok_or(LinkError::NoCredential)?;
-        transport.send_alone(request).await
+        self.shared.transport()?.send_alone(request).await
     }
 }
 
-async fn call(transport: Option<Arc<Transport>>, request: Request<Body>) -> Result<Response<StreamingBody>, BoxError> {
-    let transport = transport.ok_or(LinkError::NoCredential)?;
-    let (parts, body) = request.into_parts();
-    let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-    let mut throttled = false;
-    let result = tokio::time::timeout(DEADLINE, async {
-        let mut backoff = Backoff::default();
-        loop {
-            let response = attempt(&transport, request.clone()).await?;
-            throttled = response.status() == StatusCode::TOO_MANY_REQUESTS;
-            if !throttled {
-                return Ok(response);
-            }
-            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            tokio::time::sleep(Duration::from_secs(asked.unwrap_or(0)).saturating_add(backoff.next_delay())).await;
-        }
-    })
-    .await;
-    result.unwrap_or_else(|_| {
-        // Without HTTP/2 pings, a missed deadline is the only sign that the watches' connections are dead too.
-        if !throttled {
+impl Shared {
+    fn transport(&self) -> Result<Arc<Transport>, LinkError> {
+        self.transport.borrow().clone().ok_or(LinkError::NoCredential)
+    }
+
+    fn reconnect(&self) {
+        if let Ok(transport) = self.transport() {
             transport.reconnect();
         }
-        Err(LinkError::TimedOut(DEADLINE).into())
-    })
-}
+    }
 
-async fn attempt(transport: &Transport, request: Request<Bytes>) -> Result<Response<StreamingBody>, BoxError> {
-    let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-    let lane = transport.lane()?;
-    let (parts, body) = lane.send(request.map(whole)).await?.into_parts();
-    let body = if is_watch && parts.status.is_success() {
-        let frames = BodyStream::new(body).take_until(async move { lane.closed().await });
-        StreamBody::new(frames).map_err(BoxError::from).boxed_unsync()
-    } else {
-        whole(body.collect().await?.to_bytes())
-    };
-    Ok(Response::from_parts(parts, body))
+    async fn unless_silent<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Result<T, LinkError> {
+        let mut work = std::pin::pin!(work);
+        for round in 1..=BUSY_ROUNDS {
+            let before = self.received.total();
+            if let Ok(result) = timeout(patience, &mut work).await {
+                return Ok(result);
+            }
+            if self.received.total() - before < BUSY_BYTES_PER_SECOND * patience.as_secs() {
+                // Without HTTP/2 pings, this is the only sign that the watches' connections are dead too.
+                self.reconnect();
+                return Err(LinkError::TimedOut(patience * round));
+            }
+        }
+        // The connections stay: dropping them would restart the download.
+        Err(LinkError::TimedOut(patience * BUSY_ROUNDS))
+    }
 }
 
 /// A body that is already in memory.
 pub fn whole(bytes: Bytes) -> StreamingBody {
     Full::new(bytes).map_err(BoxError::from).boxed_unsync()
-}
-
-#[tokio::test]
-async fn a_429_is_tried_again_no_sooner_than_the_server_asks() {
-    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-    crate::install_crypto();
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let client = Link::new(Config::new(url.parse().unwrap())).unwrap().client();
-    let answer = async |head: &str| {
-        let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
-        while !lines.next_line().await.unwrap().unwrap().is_empty() {}
-        let at = std::time::Instant::now();
-        let response = format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok");
-        lines.into_inner().write_all(response.as_bytes()).await.unwrap();
-        at
-    };
-    let server = async { Ok((answer("429 Too Many Requests\r\nretry-after: 1").await, answer("200 OK").await)) };
-    let call = client.request_text(Request::get("/").body(Vec::new()).unwrap());
-    let ((refused, served), body) = tokio::try_join!(server, call).unwrap();
-    assert_eq!(body, "ok");
-    assert!(served - refused >= Duration::from_secs(1));
 }

@@ -1,12 +1,15 @@
 //! Connections for one server and credential.
 
-use super::LinkError;
+use super::{
+    LinkError,
+    socket::{Received, Socket},
+};
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use http::{Request, Response, Uri};
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
         legacy::connect::{HttpConnector, proxy::Tunnel},
@@ -17,18 +20,25 @@ use hyper_util::{
 use kube::{Config, client::ConfigExt};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 pub type StreamingBody = UnsyncBoxBody<Bytes, BoxError>;
 type Sender = BoxCloneSyncService<Request<StreamingBody>, Response<Incoming>, BoxError>;
 type Answer = BoxFuture<'static, Result<Response<Incoming>, BoxError>>;
+type Stream = MaybeHttpsStream<TokioIo<Socket<TcpStream>>>;
 type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A silent connection is pinged after this long, and dropped after as long again.
+/// A silent connection is pinged after this long.
 const PING: Duration = Duration::from_secs(10);
+/// Long, because a ping may be queued behind an upload. [`Socket`] notices a dead connection sooner.
+const PING_TIMEOUT: Duration = Duration::from_secs(300);
+/// How much of one answer may be on its way. On a slow link, every later answer waits behind it.
+const STREAM_WINDOW: u32 = 256 * 1024;
+/// An older connection gets no new calls, so that a move behind one address is noticed while the old server answers.
+const LANE_LIFETIME: Duration = Duration::from_secs(300);
 /// The API server allows 100 streams on a connection, and hyper would queue the rest behind watches that never end.
 const STREAMS_PER_LANE: usize = 80;
 
@@ -36,12 +46,21 @@ pub(super) struct Transport {
     config: Config,
     tls: rustls::ClientConfig,
     alone: Sender,
-    lanes: Mutex<Vec<Arc<Lane>>>,
+    received: Received,
+    lanes: Mutex<Lanes>,
+}
+
+#[derive(Default)]
+struct Lanes {
+    current: Vec<Arc<Lane>>,
+    /// Also ends the watches on lanes that have outlived [`LANE_LIFETIME`].
+    closed: CancellationToken,
 }
 
 /// One HTTP/2 connection, or a pool where the server speaks only HTTP/1.1. Each request holds a reference to its lane.
 pub(super) struct Lane {
     sender: Sender,
+    opened: Instant,
     closed: CancellationToken,
 }
 
@@ -52,25 +71,35 @@ enum Protocol {
 }
 
 impl Transport {
-    pub fn new(config: Config) -> kube::Result<Self> {
+    pub fn new(config: Config, received: Received) -> kube::Result<Self> {
         let tls = config.rustls_client_config()?;
-        let alone = sender(&config, &tls, Protocol::Http1)?;
-        Ok(Self { config, tls, alone, lanes: Mutex::default() })
+        // Relayed streams have connections of their own, so no call waits behind them.
+        let alone = sender(&config, &tls, Protocol::Http1, Received::default())?;
+        Ok(Self { config, tls, alone, received, lanes: Mutex::default() })
+    }
+
+    pub fn address(&self) -> &Uri {
+        &self.config.cluster_url
+    }
+
+    pub fn allows_compression(&self) -> bool {
+        !self.config.disable_compression
     }
 
     pub fn lane(&self) -> kube::Result<Arc<Lane>> {
         let mut lanes = self.lanes.lock();
-        if let Some(lane) = lanes.iter().find(|lane| Arc::strong_count(lane) <= STREAMS_PER_LANE) {
+        lanes.current.retain(|lane| lane.opened.elapsed() < LANE_LIFETIME);
+        if let Some(lane) = lanes.current.iter().find(|lane| Arc::strong_count(lane) <= STREAMS_PER_LANE) {
             return Ok(lane.clone());
         }
-        let sender = sender(&self.config, &self.tls, Protocol::Negotiated)?;
-        let lane = Arc::new(Lane { sender, closed: CancellationToken::new() });
-        lanes.push(lane.clone());
+        let sender = sender(&self.config, &self.tls, Protocol::Negotiated, self.received.clone())?;
+        let lane = Arc::new(Lane { sender, opened: Instant::now(), closed: lanes.closed.clone() });
+        lanes.current.push(lane.clone());
         Ok(lane)
     }
 
     pub fn reconnect(&self) {
-        self.lanes.lock().drain(..).for_each(|lane| lane.closed.cancel());
+        std::mem::take(&mut *self.lanes.lock()).closed.cancel();
     }
 
     pub fn send_alone(&self, request: Request<StreamingBody>) -> Answer {
@@ -88,26 +117,30 @@ impl Lane {
     }
 }
 
-fn sender(config: &Config, tls: &rustls::ClientConfig, protocol: Protocol) -> kube::Result<Sender> {
+fn sender(config: &Config, tls: &rustls::ClientConfig, protocol: Protocol, received: Received) -> kube::Result<Sender> {
     let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
     if let Some(name) = &config.tls_server_name {
         let name = name.clone().try_into().map_err(|error| kube::Error::Service(Box::new(error)))?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
+    let dialer = dialer(config)?
+        .map_response(move |tcp: TokioIo<TcpStream>| TokioIo::new(Socket::new(tcp.into_inner(), received.clone())));
     let https = match protocol {
-        Protocol::Http1 => https.enable_http1().wrap_connector(dialer(config)?),
-        Protocol::Negotiated => https.enable_all_versions().wrap_connector(dialer(config)?),
+        Protocol::Http1 => https.enable_http1().wrap_connector(dialer),
+        Protocol::Negotiated => https.enable_all_versions().wrap_connector(dialer),
     };
     let connector = tower::service_fn(move |uri: Uri| {
         tokio::time::timeout(CONNECT_TIMEOUT, https.clone().oneshot(uri))
             .map(|result| result.unwrap_or_else(|_| Err(LinkError::TimedOut(CONNECT_TIMEOUT).into())))
+            .map(|result| result.map(fail_on_silence_if_pinged))
             .boxed()
     });
     let client = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
         .http2_keep_alive_interval(PING)
-        .http2_keep_alive_timeout(PING)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        .http2_initial_stream_window_size(STREAM_WINDOW)
         .http2_keep_alive_while_idle(true)
         .build(connector);
     let service = ServiceBuilder::new()
@@ -117,6 +150,16 @@ fn sender(config: &Config, tls: &rustls::ClientConfig, protocol: Protocol) -> ku
         .map_err(BoxError::from)
         .service(client);
     Ok(Sender::new(service))
+}
+
+fn fail_on_silence_if_pinged(mut stream: Stream) -> Stream {
+    if let MaybeHttpsStream::Https(tls) = &mut stream {
+        let (socket, session) = tls.inner_mut().get_mut();
+        if session.alpn_protocol() == Some(b"h2") {
+            socket.inner_mut().inner_mut().fail_on_silence();
+        }
+    }
+    stream
 }
 
 fn dialer(config: &Config) -> kube::Result<Dialer> {

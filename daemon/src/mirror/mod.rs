@@ -1,28 +1,25 @@
 //! A local copy of what a watch sees, reduced to the part that its reader needs.
 
-use crate::{
-    errors::describe,
-    read::{self, Guarded},
-    retry::Backoff,
-};
-use futures::StreamExt;
-use kube::{
-    Api, Resource,
-    api::ObjectMeta,
-    runtime::watcher::{self, Event},
-};
+mod follow;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use follow::Follower;
+use kube::{Api, Resource, api::ObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use source::Source;
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     fmt::{self, Debug},
     sync::Arc,
     time::Duration,
 };
 use tokio::{sync::watch, time::Instant};
 
-/// Longer than any call may take, so a response never outlives the memory of a deletion that overtook it.
-const REMEMBER_DELETIONS: Duration = Duration::from_secs(60);
+/// Longer than a call waits for its answer, so that an answer does not outlive the memory of a deletion that overtook it.
+const REMEMBER_DELETIONS: Duration = Duration::from_secs(300);
 
 /// The namespace is empty for a cluster-scoped object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +54,11 @@ pub struct Version(u64);
 
 impl Version {
     pub fn of(meta: &ObjectMeta) -> Self {
-        Self(meta.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0))
+        Self::parse(meta.resource_version.as_deref().unwrap_or_default())
+    }
+
+    fn parse(resource_version: &str) -> Self {
+        Self(resource_version.parse().unwrap_or(0))
     }
 
     fn is_covered_by(self, known: Self) -> bool {
@@ -72,6 +73,8 @@ pub struct WatchState {
     pub lists: u64,
     /// Why the watch is down, if it is.
     pub error: Option<String>,
+    /// Since when no watch has been open, whether because of an error or of a list that is under way.
+    pub down_since: Option<Instant>,
 }
 
 pub struct Mirror<V> {
@@ -88,7 +91,8 @@ struct Items<V> {
 impl<V> Default for Mirror<V> {
     fn default() -> Self {
         let items = Items { live: BTreeMap::new(), deleted: HashMap::new(), swept: Instant::now() };
-        Self { items: Mutex::new(items), state: watch::Sender::default() }
+        let state = WatchState { down_since: Some(Instant::now()), ..WatchState::default() };
+        Self { items: Mutex::new(items), state: watch::Sender::new(state) }
     }
 }
 
@@ -151,87 +155,34 @@ impl<V> Mirror<V> {
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let api = read::guarded(&api);
-        let mut backoff = Backoff::default();
-        loop {
-            let started = Instant::now();
-            // Every error leads to a new list: a server restored from a backup would accept a watch from a
-            // resourceVersion that it has yet to reach, and stay silent.
-            let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
-            let (mut unlisted, mut undecodable) = (HashSet::new(), HashSet::new());
-            let mut listed_before = HashMap::new();
-            let error = loop {
-                match events.next().await {
-                    Some(Ok(Event::Init)) => {
-                        let mut items = self.items.lock();
-                        items.deleted.clear();
-                        listed_before = items.live.iter().map(|(key, (version, _))| (key.clone(), *version)).collect();
-                        unlisted = listed_before.keys().cloned().collect();
-                    }
-                    // It keeps its last known state: an object that does not decode is not a missing one.
-                    Some(Ok(
-                        Event::InitApply(Guarded::Undecodable(object)) | Event::Apply(Guarded::Undecodable(object)),
-                    )) => {
-                        let key = ObjectKey::of(&object.metadata);
-                        if undecodable.insert(key.clone()) {
-                            tracing::warn!(watch = api.resource_url(), object = ?key.to_string(), "cannot decode; ignoring it");
-                        }
-                        unlisted.remove(&key);
-                    }
-                    Some(Ok(Event::InitApply(Guarded::Decoded(object)))) => {
-                        let (key, version) = (ObjectKey::of(object.meta()), Version::of(object.meta()));
-                        unlisted.remove(&key);
-                        let new = Arc::new(reduce(object));
-                        let old = self.relist(&key, listed_before.get(&key).copied(), Some((version, new)));
-                        changed(&key, old.as_deref(), self.get(&key).as_deref());
-                    }
-                    Some(Ok(Event::InitDone)) => {
-                        for key in std::mem::take(&mut unlisted) {
-                            let old = self.relist(&key, listed_before.get(&key).copied(), None);
-                            changed(&key, old.as_deref(), self.get(&key).as_deref());
-                        }
-                        listed_before = HashMap::new();
-                        self.state.send_modify(|state| {
-                            state.lists += 1;
-                            if state.error.take().is_some() {
-                                tracing::info!(watch = api.resource_url(), "the watch is back");
-                            }
-                        });
-                    }
-                    Some(Ok(Event::Apply(Guarded::Decoded(object)))) => {
-                        let (key, version) = (ObjectKey::of(object.meta()), Version::of(object.meta()));
-                        if !self.items.lock().knows(&key, version) {
-                            let new = Arc::new(reduce(object));
-                            if let Some(old) = self.advance(&key, version, Some(new.clone())) {
-                                changed(&key, old.as_deref(), Some(&new));
-                            }
-                        }
-                    }
-                    Some(Ok(Event::Delete(object))) => {
-                        let key = ObjectKey::of(object.meta());
-                        if let Some(old) = self.advance(&key, Version::of(object.meta()), None) {
-                            changed(&key, old.as_deref(), None);
-                        }
-                    }
-                    Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => break None,
-                    Some(Err(error)) => break Some(describe(std::error::Error::source(&error).unwrap_or(&error))),
-                    None => break None,
-                }
-            };
-            drop(events);
-            if let Some(error) = error {
-                self.state.send_modify(|state| {
-                    if state.error.is_none() {
-                        tracing::warn!(watch = api.resource_url(), ?error, "the watch is down; retrying");
-                    }
-                    state.error = Some(error);
-                });
-            }
-            if started.elapsed() > Duration::from_secs(30) {
-                backoff = Backoff::default();
-            }
-            backoff.wait().await;
-        }
+        let url = api.resource_url().to_owned();
+        Follower::<K, V, _, _>::new(self, Source::new(api.into_client(), url, config), reduce, changed).run().await
+    }
+
+    /// The key under which an object is stored. A reader of one namespace may decode its objects without the namespace.
+    fn key_of(&self, namespace: &str, name: &str) -> ObjectKey {
+        let by_name = ObjectKey::cluster_scoped(name);
+        if self.items.lock().live.contains_key(&by_name) { by_name } else { ObjectKey::new(namespace, name) }
+    }
+
+    /// Returns the version of each entry.
+    fn begin_list(&self) -> HashMap<ObjectKey, Version> {
+        let mut items = self.items.lock();
+        items.deleted.clear();
+        items.live.iter().map(|(key, (version, _))| (key.clone(), *version)).collect()
+    }
+
+    /// Keeps the values, and makes each count as older than whatever the server says next.
+    fn forget_versions(&self) {
+        let mut items = self.items.lock();
+        items.deleted.clear();
+        items.live.values_mut().for_each(|(version, _)| *version = Version::default());
+    }
+
+    /// Whether the entry is the listed version, or a later one that was stored while the list was under way.
+    fn is_current(&self, key: &ObjectKey, before: Option<Version>, listed: Version) -> bool {
+        let known = self.items.lock().live.get(key).map(|(known, _)| *known);
+        known.is_some_and(|known| listed.is_covered_by(known) && (listed == known || Some(known) != before))
     }
 
     /// Applies a change unless a later one is known. Returns the old value if it did.
@@ -275,31 +226,5 @@ impl<V> Items<V> {
     fn knows(&self, key: &ObjectKey, version: Version) -> bool {
         self.live.get(key).is_some_and(|(known, _)| version.is_covered_by(*known))
             || self.deleted.get(key).is_some_and(|(known, _)| version.is_covered_by(*known))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn late_news_never_overwrites_newer() {
-        let (mirror, key) = (Mirror::default(), ObjectKey::new("ns", "a"));
-        mirror.record(key.clone(), Version(5), "written");
-        assert!(mirror.advance(&key, Version(4), Some(Arc::new("late event"))).is_none());
-        assert!(mirror.advance(&key, Version(3), None).is_none());
-        assert_eq!(mirror.get(&key).as_deref(), Some(&"written"));
-
-        mirror.advance(&key, Version(7), None);
-        mirror.record(key.clone(), Version(6), "late response");
-        assert_eq!(mirror.get(&key), None);
-    }
-
-    #[test]
-    fn a_list_from_a_restored_server_wins() {
-        let (mirror, key) = (Mirror::default(), ObjectKey::new("ns", "a"));
-        mirror.record(key.clone(), Version(900), "before the restore");
-        mirror.relist(&key, Some(Version(900)), Some((Version(2), Arc::new("restored"))));
-        assert_eq!(mirror.get(&key).as_deref(), Some(&"restored"));
     }
 }

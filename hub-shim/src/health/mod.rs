@@ -19,9 +19,10 @@ use lanyard_api::{
 };
 use lanyard_daemon::{
     Mirror, Next, ObjectKey, Queue,
-    errors::{code, found},
+    errors::code,
     events::{self, Severity},
     mirror::Version,
+    read,
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -92,7 +93,7 @@ impl Health {
     async fn track_watch(&self) {
         let mut state = self.leases.state();
         while state.changed().await.is_ok() {
-            let up = state.borrow().error.is_none();
+            let up = state.borrow().down_since.is_none();
             let mut listening = self.listening.lock();
             *listening = up.then(|| listening.unwrap_or_else(Instant::now));
         }
@@ -107,8 +108,8 @@ impl Health {
         }
         // A watch can stall with no error, so only a live read proves silence.
         let key = ObjectKey::new(HEARTBEAT_NAMESPACE, &name);
-        let live = found(self.api.get(&name).await, &name).inspect_err(|_| self.hear(&name))?;
-        if let Some(live) = live.map(|lease| Version::of(&lease.metadata))
+        let live = read::get(&self.api, &name).await.inspect_err(|_| self.hear(&name))?;
+        if let Some(live) = live.map(|lease| Version::of(lease.meta()))
             && self.leases.get(&key).is_none_or(|seen| *seen != live)
         {
             self.leases.record(key, live, live);
@@ -126,7 +127,7 @@ impl Health {
             "status": {"conditions": silenced(cluster.conditions())},
         });
         let client = &self.context.client;
-        match Api::<Cluster>::all(client.clone())
+        match read::guarded(&Api::<Cluster>::all(client.clone()))
             .patch_status(name, &PatchParams::default(), &Patch::Merge(patch))
             .await
         {

@@ -79,6 +79,21 @@ async fn only_real_silence_makes_a_cluster_unknown() -> Result<()> {
     }
 }
 
+#[tokio::test]
+async fn a_lease_that_does_not_decode_keeps_no_cluster_ready() -> Result<()> {
+    let plane = shared::bare().await?;
+    let hub = Hub::on(&plane, &[]).await?;
+    simulate(&hub, "late", SignedDuration::ZERO).await?;
+    let (lease, late) = (format!("{HEARTBEATS}/late"), "9999-12-31T23:59:59Z");
+    let manager = json!({
+        "manager": "agent", "operation": "Update", "apiVersion": "coordination.k8s.io/v1", "time": late,
+        "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:holderIdentity": {}}},
+    });
+    let stored = hub.patch(&lease, &json!({"metadata": {"managedFields": [manager]}})).await?;
+    assert_eq!(stored["metadata"]["managedFields"][0]["time"], late);
+    hub.wait_condition(&format!("{CLUSTERS}/late"), "Ready", "Unknown").await.map(drop)
+}
+
 /// A Ready cluster whose clock is off, with no agent.
 async fn simulate(hub: &Hub, name: &str, skew: SignedDuration) -> Result<()> {
     let cluster = format!(

@@ -1,6 +1,8 @@
 //! Running a fleet: heartbeats, outages, replicas and restores.
 
+mod cut_over;
 mod health;
+mod link;
 mod recovery;
 
 use lanyard_tests::prelude::*;

@@ -176,6 +176,26 @@ impl ControlPlane {
         self.boot().await
     }
 
+    /// A second control plane, restored from a backup taken now. It has the same keys and objects, another address, and
+    /// older resourceVersions. This one keeps running.
+    pub async fn restore_elsewhere(&self) -> Result<Arc<Self>> {
+        let (name, port, authority) = (format!("{}-restored", self.files.name), Port::reserve()?, self.authority());
+        let (folder, address) = (process::folder(&name)?, port.address().parse()?);
+        for file in ["front-ca.crt", "front-ca.key", "front.crt", "front.key", "sa.key", "sa.pub", "audit.yaml"] {
+            fs::copy(self.folder().join(file), folder.join(file))?;
+        }
+        let files = Files { name, folder, address, url: format!("https://{address}") };
+        let admin = Session::open(&files.write_trust(&authority, &[&authority])?).await?;
+        let original = self.state.lock().etcd.clone();
+        let etcd = Etcd::start().await?;
+        original.copy_to(&etcd, &self.prefix).await?;
+        let state = State { etcd, authority, api: None, controllers: None, pristine: BTreeSet::new() };
+        let (options, bin, prefix) = (self.options.clone(), self.bin.clone(), self.prefix.clone());
+        let plane = Self { options, files, bin, _port: port, prefix, admin, state: state.into() };
+        plane.boot().await?;
+        Ok(Arc::new(plane))
+    }
+
     /// Makes this look like another, unused cluster, at a fraction of the cost of starting one: removes every object
     /// made since the start, finalizers or not, and gives `kube-system` a new UID.
     pub async fn wipe(&self) -> Result<()> {

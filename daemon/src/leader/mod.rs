@@ -1,16 +1,20 @@
 //! Leadership by Lease. Every time is measured on this process's own monotonic clock, so skew does not matter.
 
+#[cfg(test)]
+mod tests;
+
 use crate::{
     errors::{describe, found},
     metrics,
     process::Daemon,
+    read::{self, Guarded},
 };
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api,
+    Api, Resource,
     api::{ObjectMeta, PostParams},
 };
 use prometheus_client::metrics::gauge::Gauge;
@@ -34,7 +38,7 @@ pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::
         return tokio::select! { result = work() => result, () = daemon.drained() => Ok(()) };
     }
     let candidate = Candidate {
-        api: Api::namespaced(daemon.link.client(), &daemon.options.namespace),
+        api: read::guarded(&Api::namespaced(daemon.link.client(), &daemon.options.namespace)),
         name: lease,
         // A pod's name lets a restarted container take its own Lease back without waiting.
         identity: std::env::var("POD_NAME").unwrap_or_else(|_| format!("{lease}-{:016x}", fastrand::u64(..))),
@@ -60,13 +64,13 @@ pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::
 }
 
 struct Candidate<'a> {
-    api: Api<Lease>,
+    api: Api<Guarded<Lease>>,
     name: &'a str,
     identity: String,
 }
 
 impl Candidate<'_> {
-    async fn acquire(&self) -> (Lease, Instant) {
+    async fn acquire(&self) -> (Guarded<Lease>, Instant) {
         let mut seen = (None, Instant::now());
         let mut logged = String::new();
         loop {
@@ -74,8 +78,8 @@ impl Candidate<'_> {
                 let lease = found(self.api.get(self.name).await, self.name)?;
                 let sent = Instant::now();
                 if let Some(lease) = &lease {
-                    if seen.0 != lease.metadata.resource_version {
-                        seen = (lease.metadata.resource_version.clone(), sent);
+                    if seen.0 != lease.meta().resource_version {
+                        seen = (lease.meta().resource_version.clone(), sent);
                     }
                     if self.rival_holds(lease) && seen.1.elapsed() < TAKE_OVER_AFTER {
                         return Ok(None);
@@ -96,7 +100,7 @@ impl Candidate<'_> {
     }
 
     /// Renews until it cannot.
-    async fn hold(&self, mut lease: Lease, mut renewed: Instant) {
+    async fn hold(&self, mut lease: Guarded<Lease>, mut renewed: Instant) {
         loop {
             let renew = async {
                 tokio::time::sleep_until(renewed + RENEW_EVERY).await;
@@ -121,7 +125,7 @@ impl Candidate<'_> {
         }
     }
 
-    async fn claim(&self, lease: Option<Lease>) -> kube::Result<Lease> {
+    async fn claim(&self, lease: Option<Guarded<Lease>>) -> kube::Result<Guarded<Lease>> {
         let spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: TAKE_OVER_AFTER.as_secs().try_into().ok(),
@@ -130,10 +134,10 @@ impl Candidate<'_> {
         });
         let params = PostParams::default();
         match lease {
-            Some(lease) => self.api.replace(self.name, &params, &Lease { spec, ..lease }).await,
+            Some(lease) => self.api.replace(self.name, &params, &with_spec(lease.meta().clone(), spec)).await,
             None => {
                 let metadata = ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() };
-                self.api.create(&params, &Lease { metadata, spec }).await
+                self.api.create(&params, &with_spec(metadata, spec)).await
             }
         }
     }
@@ -141,17 +145,23 @@ impl Candidate<'_> {
     async fn release(&self) -> kube::Result<()> {
         let lease = self.api.get(self.name).await?;
         if holder(&lease) == Some(&self.identity) {
-            self.api.replace(self.name, &PostParams::default(), &Lease { spec: None, ..lease }).await?;
+            self.api.replace(self.name, &PostParams::default(), &with_spec(lease.meta().clone(), None)).await?;
         }
         Ok(())
     }
 
-    fn rival_holds(&self, lease: &Lease) -> bool {
-        holder(lease).is_some_and(|holder| *holder != self.identity)
+    /// A Lease that does not decode may be anyone's.
+    fn rival_holds(&self, lease: &Guarded<Lease>) -> bool {
+        matches!(lease, Guarded::Undecodable(_)) || holder(lease).is_some_and(|holder| *holder != self.identity)
     }
 }
 
-fn holder(lease: &Lease) -> Option<&String> {
+fn with_spec(metadata: ObjectMeta, spec: Option<LeaseSpec>) -> Guarded<Lease> {
+    Guarded::Decoded(Lease { metadata, spec })
+}
+
+fn holder(lease: &Guarded<Lease>) -> Option<&String> {
+    let Guarded::Decoded(lease) = lease else { return None };
     lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
 }
 

@@ -1,0 +1,271 @@
+//! Keeps a mirror current. It lists and then watches. After an interruption it lists only metadata, and downloads what
+//! has changed.
+
+use super::{
+    Mirror, ObjectKey, Version,
+    source::{Identity, Interruption, Source},
+};
+use crate::{
+    errors::{code, describe},
+    read::{Guarded, Undecodable},
+    retry::Backoff,
+};
+use futures::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::{
+    Resource,
+    api::{ListParams, WatchEvent},
+};
+use serde::de::DeserializeOwned;
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    marker::PhantomData,
+    sync::Arc,
+    time::Duration,
+};
+use tokio::time::{Instant, timeout};
+
+/// With more changed objects than this in a page, one request for the whole page is quicker than one for each.
+const MOST_FETCHED_SINGLY: usize = 25;
+/// How long past its own time-out a watch may stay silent.
+const WATCH_MARGIN: Duration = Duration::from_secs(30);
+
+pub(super) struct Follower<'a, K, V, Reduce, Changed> {
+    mirror: &'a Mirror<V>,
+    source: Source,
+    reduce: Reduce,
+    changed: Changed,
+    list: List,
+    /// Halved after a failure, so that a link which keeps breaking still completes a page.
+    page_size: u32,
+    /// The undecodable objects that have been logged.
+    logged: HashSet<ObjectKey>,
+    kind: PhantomData<fn() -> K>,
+}
+
+/// A list that is under way.
+#[derive(Default)]
+struct List {
+    /// What the mirror held when the list began.
+    before: HashMap<ObjectKey, Version>,
+    unlisted: HashSet<ObjectKey>,
+    continue_token: Option<String>,
+    /// Whether it went on after a broken connection, and so perhaps on another server.
+    was_resumed: bool,
+}
+
+impl<'a, K, V, Reduce, Changed> Follower<'a, K, V, Reduce, Changed>
+where
+    K: Resource + Clone + DeserializeOwned + Send + 'static,
+    Reduce: Fn(K) -> V,
+    Changed: Fn(&ObjectKey, Option<&V>, Option<&V>),
+{
+    pub fn new(mirror: &'a Mirror<V>, source: Source, reduce: Reduce, changed: Changed) -> Self {
+        let (list, logged, page_size) = (List::default(), HashSet::new(), full_page(&source));
+        Self { mirror, source, reduce, changed, list, page_size, logged, kind: PhantomData }
+    }
+
+    pub async fn run(mut self) -> ! {
+        let mut backoff = Backoff::default();
+        loop {
+            let started = Instant::now();
+            let Err(interruption) = self.list_and_watch().await;
+            self.recover_from(interruption);
+            if started.elapsed() > Duration::from_secs(30) {
+                backoff = Backoff::default();
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> Result<Infallible, Interruption> {
+        let mut resource_version = self.list_all().await?;
+        loop {
+            let started = Instant::now();
+            self.watch(&mut resource_version).await?;
+            if started.elapsed() < Duration::from_secs(1) {
+                // Resuming at once could become a busy loop.
+                return Err(Interruption::Outdated);
+            }
+            self.source.ensure_reached(&resource_version).await?;
+        }
+    }
+
+    fn recover_from(&mut self, interruption: Interruption) {
+        let watch = self.source.url.as_str();
+        let mut failure = None;
+        match interruption {
+            Interruption::Outdated => self.list = List::default(),
+            Interruption::ServerChanged => {
+                tracing::info!(watch, "the API server was moved or restored; reading everything again");
+                self.mirror.forget_versions();
+                self.list = List::default();
+            }
+            Interruption::Failed(error) => {
+                match code(&error) {
+                    None | Some(429 | 502..=504) => self.list.was_resumed = true,
+                    // The server may be refusing the continue token itself.
+                    Some(_) => self.list = List::default(),
+                }
+                failure = Some(describe(&error));
+            }
+        }
+        self.mirror.state.send_modify(|state| {
+            state.down_since.get_or_insert_with(Instant::now);
+            if let Some(error) = failure {
+                if state.error.is_none() {
+                    tracing::warn!(watch, ?error, "the watch is down; retrying");
+                }
+                state.error = Some(error);
+            }
+        });
+    }
+
+    /// Begins a list or goes on with one, and returns the resourceVersion to watch from.
+    async fn list_all(&mut self) -> Result<String, Interruption> {
+        if self.list.continue_token.is_none() {
+            let before = self.mirror.begin_list();
+            self.list = List { unlisted: before.keys().cloned().collect(), before, ..List::default() };
+        }
+        let resource_version = loop {
+            let mut params = self.source.params().limit(self.page_size);
+            params.continue_token = self.list.continue_token.clone();
+            let page = self.list_page(&params).await;
+            self.page_size = match page {
+                Ok(_) => self.page_size.saturating_mul(2).min(full_page(&self.source)),
+                Err(_) => self.page_size.div_ceil(2),
+            };
+            let page = page?;
+            self.list.continue_token = page.continue_.filter(|token| !token.is_empty());
+            if self.list.continue_token.is_none() {
+                break page.resource_version.filter(|version| !version.is_empty());
+            }
+        };
+        let Some(resource_version) = resource_version else {
+            return Err(kube::Error::Service("the list has no resourceVersion".into()).into());
+        };
+        let list = std::mem::take(&mut self.list);
+        for key in list.unlisted {
+            let old = self.mirror.relist(&key, list.before.get(&key).copied(), None);
+            (self.changed)(&key, old.as_deref(), self.mirror.get(&key).as_deref());
+        }
+        self.mirror.state.send_modify(|state| state.lists += 1);
+        if list.was_resumed { Err(Interruption::Outdated) } else { Ok(resource_version) }
+    }
+
+    async fn list_page(&mut self, params: &ListParams) -> Result<ListMeta, Interruption> {
+        if !self.list.before.is_empty() && !K::metadata_api() {
+            let page = self.source.summaries(params).await?;
+            let (current, stale): (Vec<_>, Vec<_>) =
+                page.items.into_iter().map(|item| item.metadata).partition(|identity| self.is_current(identity));
+            if stale.len() <= MOST_FETCHED_SINGLY {
+                for identity in stale {
+                    if let Some(object) = self.source.object(&identity).await? {
+                        self.store_listed(object);
+                    }
+                }
+                for identity in current {
+                    let key = self.mirror.key_of(&identity.namespace, &identity.name);
+                    self.list.unlisted.remove(&key);
+                    let value = self.mirror.get(&key);
+                    (self.changed)(&key, value.as_deref(), value.as_deref());
+                }
+                return Ok(page.metadata);
+            }
+        }
+        let page = self.source.objects(params).await?;
+        for object in page.items {
+            self.store_listed(object);
+        }
+        Ok(page.metadata)
+    }
+
+    fn is_current(&self, listed: &Identity) -> bool {
+        let key = self.mirror.key_of(&listed.namespace, &listed.name);
+        self.mirror.is_current(&key, self.list.before.get(&key).copied(), Version::parse(&listed.resource_version))
+    }
+
+    fn store_listed(&mut self, object: Guarded<K>) {
+        let key = self.key(&object);
+        self.list.unlisted.remove(&key);
+        match object {
+            Guarded::Decoded(object) => {
+                let new = (Version::of(object.meta()), Arc::new((self.reduce)(object)));
+                let old = self.mirror.relist(&key, self.list.before.get(&key).copied(), Some(new));
+                (self.changed)(&key, old.as_deref(), self.mirror.get(&key).as_deref());
+            }
+            Guarded::Undecodable(object) => self.skip(&object),
+        }
+    }
+
+    /// Returns when the watch ends cleanly.
+    async fn watch(&mut self, resource_version: &mut String) -> Result<(), Interruption> {
+        let longest_silence = Duration::from_secs(self.source.watch_seconds().into()) + WATCH_MARGIN;
+        let mut events = self.source.watch::<K>(resource_version).await?;
+        self.mirror.state.send_if_modified(|state| {
+            if state.error.take().is_some() {
+                tracing::info!(watch = self.source.url, "the watch is back");
+            }
+            state.down_since.take().is_some()
+        });
+        while let Some(event) = timeout(longest_silence, events.next()).await.map_err(|_| Interruption::Outdated)? {
+            let (object, is_deleted) = match event? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, false),
+                WatchEvent::Deleted(object) => (object, true),
+                WatchEvent::Bookmark(bookmark) => {
+                    *resource_version = bookmark.metadata.resource_version;
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+            };
+            *resource_version = object.meta().resource_version.clone().ok_or(Interruption::Outdated)?;
+            if is_deleted { self.remove(&object) } else { self.store(object) }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, object: Guarded<K>) {
+        let (key, version) = (self.key(&object), Version::of(object.meta()));
+        if self.mirror.items.lock().knows(&key, version) {
+            return;
+        }
+        match object {
+            Guarded::Decoded(object) => {
+                let new = Arc::new((self.reduce)(object));
+                if let Some(old) = self.mirror.advance(&key, version, Some(new.clone())) {
+                    (self.changed)(&key, old.as_deref(), Some(&new));
+                }
+            }
+            Guarded::Undecodable(object) => self.skip(&object),
+        }
+    }
+
+    fn remove(&mut self, object: &Guarded<K>) {
+        self.logged.remove(&ObjectKey::of(object.meta()));
+        let key = self.key(object);
+        if let Some(old) = self.mirror.advance(&key, Version::of(object.meta()), None) {
+            (self.changed)(&key, old.as_deref(), None);
+        }
+    }
+
+    fn key(&self, object: &Guarded<K>) -> ObjectKey {
+        let key = ObjectKey::of(object.meta());
+        match object {
+            Guarded::Decoded(_) => key,
+            Guarded::Undecodable(_) => self.mirror.key_of(&key.namespace, &key.name),
+        }
+    }
+
+    /// It keeps its last known state: an object that does not decode is not a missing one.
+    fn skip(&mut self, object: &Undecodable) {
+        let key = ObjectKey::of(&object.metadata);
+        if self.logged.insert(key.clone()) {
+            tracing::warn!(watch = self.source.url, object = ?key.to_string(), "cannot decode; ignoring it");
+        }
+    }
+}
+
+fn full_page(source: &Source) -> u32 {
+    source.config.page_size.unwrap_or(crate::read::PAGE)
+}

@@ -1,0 +1,164 @@
+//! The requests through which a mirror reads its collection.
+
+use super::Version;
+use crate::{errors::code, link::Epoch, read::Guarded};
+use futures::{StreamExt, stream::BoxStream};
+use kube::{
+    Client, Resource,
+    api::{ListParams, ObjectList, WatchEvent, WatchParams},
+    core::{Request, Status},
+    runtime::watcher,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+/// Why a list or a watch did not go on.
+pub(super) enum Interruption {
+    /// The mirror may have missed a change, and has to list again.
+    Outdated,
+    /// Another server answers, or a restored one. The resourceVersions in the mirror mean nothing to it.
+    ServerChanged,
+    Failed(kube::Error),
+}
+
+impl From<kube::Error> for Interruption {
+    fn from(error: kube::Error) -> Self {
+        if code(&error) == Some(410) { Self::Outdated } else { Self::Failed(error) }
+    }
+}
+
+impl From<kube::core::request::Error> for Interruption {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Failed(kube::Error::BuildRequest(error))
+    }
+}
+
+/// An item of a metadata-only list. It has no time in it, so it always decodes.
+#[derive(Clone, Deserialize)]
+pub(super) struct Summary {
+    pub metadata: Identity,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Identity {
+    pub namespace: String,
+    pub name: String,
+    pub resource_version: String,
+}
+
+pub(super) struct Source {
+    client: Client,
+    pub url: String,
+    pub config: watcher::Config,
+    /// Of the last list's answer.
+    epoch: Option<Epoch>,
+}
+
+impl Source {
+    pub fn new(client: Client, url: String, config: watcher::Config) -> Self {
+        Self { client, url, config, epoch: None }
+    }
+
+    /// For a list of everything that the mirror follows.
+    pub fn params(&self) -> ListParams {
+        ListParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            ..ListParams::default()
+        }
+    }
+
+    pub async fn objects<K>(&mut self, params: &ListParams) -> Result<ObjectList<Guarded<K>>, Interruption>
+    where
+        K: Resource + Clone + DeserializeOwned,
+    {
+        let collection = Request::new(&self.url);
+        let request = if K::metadata_api() { collection.list_metadata(params) } else { collection.list(params) };
+        decode(&self.send(request?).await?)
+    }
+
+    pub async fn summaries(&mut self, params: &ListParams) -> Result<ObjectList<Summary>, Interruption> {
+        let request = Request::new(&self.url).list_metadata(params)?;
+        decode(&self.send(request).await?)
+    }
+
+    /// A list by name, because it needs no right beyond `list` and applies the mirror's selectors.
+    pub async fn object<K>(&mut self, identity: &Identity) -> Result<Option<Guarded<K>>, Interruption>
+    where
+        K: Clone + DeserializeOwned,
+    {
+        let name = identity.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let fields = match &self.config.field_selector {
+            Some(fields) => format!("{fields},metadata.name={name}"),
+            None => format!("metadata.name={name}"),
+        };
+        let request =
+            Request::new(in_namespace(&self.url, &identity.namespace)).list(&self.params().fields(&fields))?;
+        Ok(decode(&self.send(request).await?)?.items.pop())
+    }
+
+    /// A server that was restored from a backup accepts a watch from a resourceVersion that it has yet to reach, and
+    /// stays silent. So a watch resumes only after this check.
+    pub async fn ensure_reached(&mut self, resource_version: &str) -> Result<(), Interruption> {
+        // With the label selector, the server might read the whole collection to find one match.
+        let params = ListParams { label_selector: None, ..self.params() }.limit(1);
+        let current = self.summaries(&params).await?.metadata.resource_version.unwrap_or_default();
+        if Version::parse(&current) < Version::parse(resource_version) {
+            return Err(Interruption::ServerChanged);
+        }
+        Ok(())
+    }
+
+    pub async fn watch<K>(&self, from: &str) -> Result<Events<K>, Interruption>
+    where
+        K: Resource + Clone + DeserializeOwned + Send + 'static,
+    {
+        let params = WatchParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            timeout: Some(self.watch_seconds()),
+            ..WatchParams::default()
+        };
+        let collection = Request::new(&self.url);
+        let request =
+            if K::metadata_api() { collection.watch_metadata(&params, from) } else { collection.watch(&params, from) };
+        Ok(self.client.request_events::<Guarded<K>>(request?).await?.boxed())
+    }
+
+    /// After this long the server ends a watch.
+    pub fn watch_seconds(&self) -> u32 {
+        self.config.timeout.unwrap_or(290)
+    }
+
+    /// kube's own calls drop the response's extensions, and the epoch with them.
+    async fn send(&mut self, request: http::Request<Vec<u8>>) -> Result<bytes::Bytes, Interruption> {
+        let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+        let body = body.collect_bytes().await?;
+        if !head.status.is_success() {
+            let status = serde_json::from_slice(&body)
+                .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+            return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()).into());
+        }
+        let epoch = head.extensions.get::<Epoch>().copied().unwrap_or_default();
+        if self.epoch.replace(epoch).is_some_and(|before| before != epoch) {
+            return Err(Interruption::ServerChanged);
+        }
+        Ok(body)
+    }
+}
+
+pub(super) type Events<K> = BoxStream<'static, kube::Result<WatchEvent<Guarded<K>>>>;
+
+fn decode<T: Clone + DeserializeOwned>(body: &[u8]) -> Result<ObjectList<T>, Interruption> {
+    Ok(serde_json::from_slice(body).map_err(kube::Error::SerdeError)?)
+}
+
+fn in_namespace(collection: &str, namespace: &str) -> String {
+    let scope = format!("/namespaces/{namespace}");
+    match collection.rsplit_once('/') {
+        Some((prefix, plural)) if !namespace.is_empty() && !prefix.ends_with(&scope) => {
+            format!("{prefix}{scope}/{plural}")
+        }
+        _ => collection.to_owned(),
+    }
+}

@@ -1,0 +1,43 @@
+//! Moving to a restored hub, whose resourceVersions are older, while the old one still answers.
+
+use lanyard_tests::prelude::*;
+
+use super::{Viewer, next_heartbeat};
+
+#[tokio::test]
+async fn an_agent_hears_a_restored_hub_at_a_new_address() -> Result<()> {
+    revoke_after(async |member, restored| {
+        let join = format!("/api/v1/namespaces/{NAMESPACE}/secrets/lanyard-join");
+        member.patch(&join, &json!({"stringData": {"server": restored.url()}})).await.map(drop)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_agent_hears_a_restored_hub_behind_the_same_address() -> Result<()> {
+    revoke_after(async |member, restored| {
+        member.relay.redirect(restored);
+        member.relay.freeze_open();
+        Ok(())
+    })
+    .await
+}
+
+async fn revoke_after(cut_over: impl AsyncFn(&Member, &Hub) -> Result<()>) -> Result<()> {
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let old = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&old, "east").run(&member_plane).await?;
+    let viewer = Viewer::grant(&old, &member).await?;
+
+    // So that the restored hub's shim need not wait for the Lease.
+    old.shim.terminate().await?;
+    let restored = Hub::installed(&old.restore_elsewhere().await?).await?;
+    restored.shim.restart().await?;
+    cut_over(&member, &restored).await?;
+    next_heartbeat(&restored, "east").await?;
+
+    restored.delete(&viewer.assignment).await?;
+    viewer.wait(&member, false).await?;
+    restored.wait_gone(&viewer.assignment).await?;
+    restored.wait_condition(&member.cluster_path(), "Ready", "True").await.map(drop)
+}
