@@ -9,9 +9,9 @@ spec:
     kind: Group
     name: auditors
   roleAssignments:
-    # Without targetNamespaces the role applies in the whole cluster.
     - name: audit
       clusterRole: view
+      allNamespaces: true
       expiresAt: "2099-01-31T18:00:00Z"
       clusterSelection:
         type: labelSelector

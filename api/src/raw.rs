@@ -27,12 +27,11 @@ pub enum SpecError {
 }
 
 impl<K> Raw<K> {
-    /// Decodes the spec, refusing nulls and stray keys: dropping either could widen a grant.
+    /// Decodes the spec, refusing nulls and unknown keys: dropping either could widen a grant.
     /// `S` and everything in it must deny unknown fields.
     pub fn strict_spec<S: DeserializeOwned>(&self) -> Result<S, SpecError> {
-        if let Some(key) =
-            self.rest.keys().find(|key| !["apiVersion", "kind", "spec", "status"].contains(&key.as_str()))
-        {
+        let known = ["apiVersion", "kind", "spec", "status"];
+        if let Some(key) = self.rest.keys().find(|key| !known.contains(&key.as_str())) {
             return Err(SpecError::Misplaced(key.clone()));
         }
         let empty = Value::Object(Map::new());
@@ -49,6 +48,7 @@ impl<K> Raw<K> {
     }
 }
 
+/// The path of the first null in `value`, such as `.rules[0].verbs`.
 fn first_null(value: &Value) -> Option<String> {
     match value {
         Value::Null => Some(String::new()),
@@ -102,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn slips_are_refused_by_name() {
+    fn typos_are_refused_by_name() {
         let rule = |rule: Value| json!({"spec": {"clusterRole": {"rules": [rule]}}});
         assert!(refusal(rule(json!({"verbs": ["get"], "resourceName": ["a"]}))).contains("`resourceName`"));
         assert!(

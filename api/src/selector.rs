@@ -70,13 +70,17 @@ fn check_label(key: &str, values: &[String]) -> Result<(), SelectorError> {
     if !is_key {
         return Err(SelectorError::Key(key.to_owned()));
     }
-    let bad = values.iter().find(|value| !value.is_empty() && !is_label_word(value));
-    bad.map_or(Ok(()), |value| Err(SelectorError::Value(value.clone())))
+    match values.iter().find(|value| !value.is_empty() && !is_label_word(value)) {
+        Some(invalid) => Err(SelectorError::Value(invalid.clone())),
+        None => Ok(()),
+    }
 }
 
 impl Requirement {
     fn check(&self) -> Result<(), SelectorError> {
-        if matches!(self.operator, Operator::In | Operator::NotIn) == self.values.is_empty() {
+        let needs_values = matches!(self.operator, Operator::In | Operator::NotIn);
+        let has_values = !self.values.is_empty();
+        if needs_values != has_values {
             Err(SelectorError::Values(self.key.clone()))
         } else if self.operator == Operator::NotIn && self.values.iter().any(String::is_empty) {
             Err(SelectorError::EmptyExclusion(self.key.clone()))
@@ -84,10 +88,21 @@ impl Requirement {
             check_label(&self.key, &self.values)
         }
     }
+
+    fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
 }
 
 impl LabelSelector {
-    /// Refuses the selectors that a slip turns into "everything".
+    /// Refuses the selectors that match everything because of a typo.
     pub fn check(&self) -> Result<(), SelectorError> {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
             return Err(SelectorError::Empty);
@@ -98,16 +113,7 @@ impl LabelSelector {
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| {
-                let value = labels.get(&requirement.key);
-                let listed = value.is_some_and(|value| requirement.values.contains(value));
-                match requirement.operator {
-                    Operator::In => listed,
-                    Operator::NotIn => !listed,
-                    Operator::Exists => value.is_some(),
-                    Operator::DoesNotExist => value.is_none(),
-                }
-            })
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
     }
 }
 

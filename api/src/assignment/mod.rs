@@ -21,7 +21,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Holds an MRA until every member has confirmed its revocation.
+/// Keeps a deleted MRA until every member has confirmed its revocation.
 pub const FINALIZER: &str = "lanyard.dev/assignment";
 /// The hub chart makes this namespace for MRAs.
 pub const GLOBAL_NAMESPACE: &str = "open-cluster-management-global-set";
@@ -89,11 +89,14 @@ pub struct RoleAssignment {
     /// A ClusterRole that exists on the members.
     #[schemars(length(min = 1, max = 253), pattern(r"^[^/%]+$"))]
     pub cluster_role: String,
-    /// The members' namespaces in which the role applies; they are never created. Without this key the role applies in
-    /// the whole cluster.
+    /// The members' namespaces in which the role applies; they are never created. Give this or allNamespaces. With
+    /// neither, the role applies in the whole cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_NAMESPACES), inner(length(max = 63), pattern(DNS_LABEL_PATTERN)))]
     pub target_namespaces: Option<Vec<String>>,
+    /// If true, the role applies in the whole cluster. A patch that adds a cluster-wide assignment must say so here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_namespaces: Option<bool>,
     /// The clusters on which the role applies.
     pub cluster_selection: ClusterSelection,
     /// When each agent revokes the role, whether or not it can reach the hub.
@@ -139,6 +142,8 @@ pub enum InvalidSpec {
     Role(String),
     #[error("{0:?} is not a valid namespace name")]
     Namespace(String),
+    #[error("give either `targetNamespaces` or `allNamespaces: true`, and not both")]
+    Scope,
     #[error("clusterSelection needs the key that its type names, and not the other")]
     Selection,
     #[error(transparent)]
@@ -154,21 +159,34 @@ impl MulticlusterRoleAssignmentSpec {
     pub fn check(&self) -> Result<(), InvalidSpec> {
         self.subject.check()?;
         check_length("roleAssignments", self.role_assignments.len(), MAX_ASSIGNMENTS)?;
-        self.role_assignments.iter().try_for_each(|assignment| {
+        for assignment in &self.role_assignments {
             if self.role_assignments.iter().any(|other| other.name == assignment.name && other != assignment) {
                 return Err(InvalidSpec::SameName(assignment.name.clone()));
             }
-            assignment.check()
-        })
+            assignment.check()?;
+        }
+        Ok(())
+    }
+}
+
+impl SubjectKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::User => "User",
+            Self::Group => "Group",
+            Self::ServiceAccount => "ServiceAccount",
+        }
     }
 }
 
 impl Subject {
     fn check(&self) -> Result<(), InvalidSpec> {
         let namespace = self.namespace.as_deref().unwrap_or_default();
-        let fits =
-            if self.kind == SubjectKind::ServiceAccount { is_dns_label(namespace) } else { namespace.is_empty() };
-        if !fits {
+        let namespace_is_valid = match self.kind {
+            SubjectKind::ServiceAccount => is_dns_label(namespace),
+            SubjectKind::User | SubjectKind::Group => namespace.is_empty(),
+        };
+        if !namespace_is_valid {
             Err(InvalidSpec::SubjectNamespace)
         } else if self.name.is_empty() {
             Err(InvalidSpec::SubjectName)
@@ -181,13 +199,11 @@ impl Subject {
 
     /// The subject in the one form that a member accepts for its kind.
     pub fn in_binding(&self) -> permission::Subject {
-        let is_account = self.kind == SubjectKind::ServiceAccount;
-        permission::Subject {
-            kind: format!("{:?}", self.kind),
-            name: self.name.clone(),
-            api_group: (!is_account).then(|| RBAC_GROUP.to_owned()),
-            namespace: self.namespace.clone().filter(|_| is_account),
-        }
+        let (api_group, namespace) = match self.kind {
+            SubjectKind::ServiceAccount => (None, self.namespace.clone()),
+            SubjectKind::User | SubjectKind::Group => (Some(RBAC_GROUP.to_owned()), None),
+        };
+        permission::Subject { kind: self.kind.as_str().to_owned(), name: self.name.clone(), api_group, namespace }
     }
 }
 
@@ -195,6 +211,10 @@ impl RoleAssignment {
     fn check(&self) -> Result<(), InvalidSpec> {
         if !is_path_segment(&self.cluster_role) {
             return Err(InvalidSpec::Role(self.cluster_role.clone()));
+        }
+        match (self.all_namespaces, &self.target_namespaces) {
+            (Some(true), Some(_)) | (Some(false), None) => return Err(InvalidSpec::Scope),
+            _ => {}
         }
         if let Some(namespaces) = &self.target_namespaces {
             check_length("targetNamespaces", namespaces.len(), MAX_NAMESPACES)?;
@@ -251,6 +271,24 @@ mod tests {
             s["roleAssignments"][0]["clusterSelection"]["labelSelector"] = json!({"matchLabels": {"env": "dev"}});
         };
         assert_eq!(check(both), Err(InvalidSpec::Selection));
+    }
+
+    #[test]
+    fn all_namespaces_must_agree_with_target_namespaces() {
+        for (all_namespaces, has_targets, expected) in [
+            (true, false, Ok(())),
+            (false, true, Ok(())),
+            (true, true, Err(InvalidSpec::Scope)),
+            (false, false, Err(InvalidSpec::Scope)),
+        ] {
+            let result = check(|spec| {
+                spec["roleAssignments"][0]["allNamespaces"] = json!(all_namespaces);
+                if has_targets {
+                    spec["roleAssignments"][0]["targetNamespaces"] = json!(["shop"]);
+                }
+            });
+            assert_eq!(result, expected);
+        }
     }
 
     #[test]

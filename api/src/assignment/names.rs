@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 /// On a ClusterPermission that the shim wrote: `<namespace>/<name>` of its MRA.
 pub const OWNER_ANNOTATION: &str = "lanyard.dev/assignment";
 
-/// Whatever `text` has of `a-z0-9`, joined by dashes: the part of a name that is there for people.
+/// The readable part of a generated name: the letters and digits of `text`, in lower case and joined by dashes.
 pub fn stem(text: &str) -> String {
     let text: String = text.chars().take(40).map(|c| c.to_ascii_lowercase()).collect();
     let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -21,10 +21,13 @@ pub fn permission_name(namespace: &str, name: &str) -> String {
 /// The namespace and name of the MRA that a ClusterPermission was written for. A copy under another name has none.
 pub fn owner_of(permission: &ObjectMeta) -> Option<(&str, &str)> {
     let (namespace, name) = permission.annotations.as_ref()?.get(OWNER_ANNOTATION)?.split_once('/')?;
-    (permission.name.as_deref() == Some(&permission_name(namespace, name))).then_some((namespace, name))
+    if permission.name.as_deref() != Some(&permission_name(namespace, name)) {
+        return None;
+    }
+    Some((namespace, name))
 }
 
-/// The part of a binding's name that leads back to its assignment, whatever the subject and role were at the time.
+/// The part of a binding's name that identifies its assignment. It stays the same when the subject or role changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AssignmentTag(u64);
 
@@ -50,7 +53,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_pinned_and_lead_back() {
+    fn names_never_change_and_identify_their_assignment() {
         assert_eq!(permission_name("team", "On.Call"), "mra-on-call-d30c60681e515ecc");
         let subject = Subject { kind: "User".into(), name: "ana".into(), api_group: None, namespace: None };
         let tag = AssignmentTag::new("team", "on-call", "read");

@@ -42,7 +42,7 @@ impl Check {
     }
 }
 
-/// Parents come first, so a null object is named before anything trips over it.
+/// Parents come first, so a null object is reported by name, and not as an error in a check of its fields.
 pub fn validations(root: &Value) -> Vec<Value> {
     let mut all = Vec::new();
     walk(root, &[], &mut all);
@@ -63,8 +63,8 @@ fn walk<'a>(schema: &'a Value, path: &[Step<'a>], all: &mut Vec<Value>) {
         }
         return;
     };
-    let implied = ["apiVersion", "kind", "metadata"].into_iter().filter(|_| path.is_empty());
-    let keys: Vec<_> = implied.chain(properties.keys().map(String::as_str)).collect();
+    let mut keys = if path.is_empty() { vec!["apiVersion", "kind", "metadata"] } else { Vec::new() };
+    keys.extend(properties.keys().map(String::as_str));
     let known = format!("k in ['{}']", keys.join("', '"));
     let unknown = format!(
         "'unknown key `' + string(k) + '` in {place}: check its spelling and indentation (known here: {})'",
@@ -74,8 +74,10 @@ fn walk<'a>(schema: &'a Value, path: &[Step<'a>], all: &mut Vec<Value>) {
     let message = format!("@.map(k, !({known}) || @[k] == null, {known} ? {null} : {unknown})[0]");
     all.push(Check { holds, message }.at(path));
     for (key, property) in properties.iter().filter(|(key, _)| *key != "status") {
-        let (step, child) =
-            property.get("items").map_or((Step::Field(key), property), |items| (Step::Each(key), items));
+        let (step, child) = match property.get("items") {
+            Some(items) => (Step::Each(key), items),
+            None => (Step::Field(key), property),
+        };
         walk(child, &[path, &[step]].concat(), all);
     }
 }

@@ -1,10 +1,12 @@
-//! Generates the hub chart's two RBAC CRDs, and the admission policies that refuse a slip in either.
+//! Generates the hub chart's two RBAC CRDs, and the admission policies that refuse a typo in either.
 //!
 //! An API server drops unknown keys and nulls before admission, and a dropped `targetNamespace` is a cluster-wide grant.
-//! So the CRDs keep both, and the policies, made from the same schemas, refuse them by name.
+//! So the CRDs keep both, and the policies, made from the same schemas, refuse them by name. A merge patch
+//! loses its nulls even so, which [`lost_nulls`] deals with.
 #![cfg(test)]
 
 mod keys;
+mod lost_nulls;
 mod rules;
 
 use crate::{
@@ -13,23 +15,34 @@ use crate::{
     permission::{ClusterPermission, MAX_OBJECTS},
 };
 use kube::CustomResourceExt;
+use lost_nulls::LostNulls;
 use serde_json::{Value, json};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// CEL for the value of an annotation, which is empty if there is none.
+fn annotation(object: &str, key: &str) -> String {
+    format!("{object}.metadata.?annotations[?'{key}'].orValue('')")
+}
+
+fn variable(name: &str, expression: &str) -> Value {
+    json!({"name": name, "expression": expression})
+}
 
 /// Makes the API server keep unknown keys and nulls, here and below.
-fn keep_slips(schema: &mut Value) {
+fn keep_typos(schema: &mut Value) {
     let required = schema["required"].as_array().cloned().unwrap_or_default();
     if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         for (key, property) in properties.iter_mut().filter(|(key, _)| *key != "status") {
             if !required.contains(&json!(key)) {
                 property["nullable"] = json!(true);
             }
-            keep_slips(property);
+            keep_typos(property);
         }
         schema["x-kubernetes-preserve-unknown-fields"] = json!(true);
     } else if let Some(items) = schema.get_mut("items") {
-        keep_slips(items);
+        keep_typos(items);
     } else if let Some(values) = schema.get_mut("additionalProperties") {
         values["nullable"] = json!(true);
     }
@@ -37,7 +50,7 @@ fn keep_slips(schema: &mut Value) {
 
 fn guarded_crd<K: CustomResourceExt>() -> Value {
     let mut crd = serde_json::to_value(K::crd()).unwrap();
-    keep_slips(crd.pointer_mut(SCHEMA).unwrap());
+    keep_typos(crd.pointer_mut(SCHEMA).unwrap());
     crd
 }
 
@@ -46,6 +59,10 @@ fn permission_crd() -> Value {
     let spec = &mut crd.pointer_mut(SCHEMA).unwrap()["properties"]["spec"];
     // Server-side apply leaves a null when it removes the last field, and refusing that would refuse a revocation.
     spec["default"] = json!({});
+    // Like the lists, these then belong as a whole to whoever changed them last. See `lost_nulls::writer`.
+    for field in ["clusterRole", "clusterRoleBinding"] {
+        spec["properties"][field]["x-kubernetes-map-type"] = json!("atomic");
+    }
     let subject = json!({"rule": "has(self.subject) || has(self.subjects)", "message": "give subject or subjects"});
     let place = json!({
         "rule": "has(self.__namespace__) != has(self.namespaceSelector)",
@@ -74,15 +91,12 @@ fn permission_crd() -> Value {
 }
 
 /// A policy and its binding. Of the checks that fail, the API server reports the first, so keys come before `rules`.
-fn policy(crd: &Value, rules: Vec<Value>) -> String {
+fn policy(crd: &Value, rules: Vec<Value>, lost_nulls: LostNulls) -> String {
     let plural = crd["spec"]["names"]["plural"].as_str().unwrap();
-    // Kept with the CRDs, which would otherwise store slips while the chart is away.
+    // Kept with the CRDs, which would otherwise store typos while the chart is away.
     let metadata =
         json!({"name": format!("lanyard-{plural}-typos"), "annotations": {"helm.sh/resource-policy": "keep"}});
-    let applied = |object| {
-        format!("{object}.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')")
-    };
-    let (new, old) = (applied("object"), applied("oldObject"));
+    let (new, old) = (annotation("object", LAST_APPLIED), annotation("oldObject", LAST_APPLIED));
     // Client-side apply drops nulls on the way, but leaves the file as it was written in an annotation.
     let applied_null =
         format!(r#"({new} + '"spec":{{').split('"spec":{{')[1].split(',"status":{{')[0].find('"[^"]+":null')"#);
@@ -92,6 +106,9 @@ fn policy(crd: &Value, rules: Vec<Value>) -> String {
         "messageExpression": r#"'`' + variables.appliedNull.split('"')[1] + '` is null: give it a value or remove the key'"#,
     }));
     validations.extend(rules);
+    validations.extend(lost_nulls.validations);
+    let mut variables = vec![variable("root", "dyn(object)"), variable("appliedNull", &applied_null)];
+    variables.extend(lost_nulls.variables);
     let policy = json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingAdmissionPolicy",
@@ -105,12 +122,12 @@ fn policy(crd: &Value, rules: Vec<Value>) -> String {
                 "operations": ["CREATE", "UPDATE"],
             }]},
             "matchConditions": [
-                // The shim writes by the thousand, from types that cannot hold a slip.
+                // The shim makes thousands of writes, from types that cannot hold a typo.
                 {
                     "name": "not-the-shim",
                     "expression": "request.userInfo.username != 'system:serviceaccount:{{.Release.Namespace}}:lanyard-hub-shim'",
                 },
-                // An object that slipped in earlier must still be able to lose its finalizers.
+                // An object that was stored with a typo must still be able to lose its finalizers.
                 {
                     "name": "content-changed",
                     "expression": format!(
@@ -118,10 +135,7 @@ fn policy(crd: &Value, rules: Vec<Value>) -> String {
                     ),
                 },
             ],
-            "variables": [
-                {"name": "root", "expression": "dyn(object)"},
-                {"name": "appliedNull", "expression": applied_null},
-            ],
+            "variables": variables,
             "validations": validations,
         },
     });
@@ -137,13 +151,19 @@ fn policy(crd: &Value, rules: Vec<Value>) -> String {
 #[test]
 fn chart_has_the_assignment_crd_and_its_guard() {
     let crd = guarded_crd::<MulticlusterRoleAssignment>();
-    assert_template("policies-assignment-typos.yaml", &policy(&crd, rules::of_assignments()));
+    assert_template(
+        "policies-assignment-typos.yaml",
+        &policy(&crd, rules::of_assignments(), LostNulls::of_assignments()),
+    );
     assert_current(serde_json::from_value(crd).unwrap());
 }
 
 #[test]
 fn chart_has_the_permission_crd_and_its_guard() {
     let crd = permission_crd();
-    assert_template("policies-permission-typos.yaml", &policy(&crd, rules::of_permissions()));
+    assert_template(
+        "policies-permission-typos.yaml",
+        &policy(&crd, rules::of_permissions(), LostNulls::of_permissions()),
+    );
     assert_current(serde_json::from_value(crd).unwrap());
 }

@@ -1,4 +1,4 @@
-//! Checks on values. They stand in the policy, after the checks on keys, so that a misspelt key is reported as such and
+//! Checks on values. In the policy they come after the checks on keys, so that a misspelt key is reported as such and
 //! not as the value that it leaves missing.
 
 use super::keys::{
@@ -8,7 +8,7 @@ use super::keys::{
 use crate::{assignment::InvalidSpec, names::DNS_LABEL_PATTERN, permission::RBAC_GROUP, selector::SelectorError};
 use serde_json::Value;
 
-fn check(holds: &str, message: impl ToString) -> Check {
+pub fn check(holds: &str, message: impl ToString) -> Check {
     Check { holds: holds.to_owned(), message: format!("'{}'", message.to_string()) }
 }
 
@@ -24,8 +24,8 @@ fn is_label_value(value: &str) -> String {
     format!("string({value}).matches('^({LABEL_WORD})?$')")
 }
 
-/// The `date-time` format admits times that the shim and the agent cannot read, and a spec that they refuse stops
-/// later edits from revoking.
+/// The `date-time` format admits times that the shim and the agent cannot read, and while they refuse a spec,
+/// no edit to it revokes anything.
 fn of_expiry(path: &[Step]) -> Value {
     let pattern = "^[-0-9]{10}[Tt][:0-9]{8}([.][0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$";
     check(
@@ -86,12 +86,13 @@ pub fn of_assignments() -> Vec<Value> {
             "two different assignments are named ' + string(@.name) + ': rename one",
         )
         .at(&assignment),
-        // A merge patch loses `targetNamespaces: null` before admission, and this is all that is left to see.
+        check("!has(@.allNamespaces) || @.allNamespaces != has(@.targetNamespaces)", InvalidSpec::Scope)
+            .at(&assignment),
         check(
-            "has(@.targetNamespaces) || oldObject == null || \
+            "has(@.targetNamespaces) || has(@.allNamespaces) || oldObject == null || \
              dyn(oldObject).spec.roleAssignments.all(old, old.name != @.name || !has(old.targetNamespaces))",
             "`targetNamespaces` was removed from ' + string(@.name) + ', which would make it cluster-wide: \
-             if you mean that, rename the assignment too",
+             if you mean that, add `allNamespaces: true`",
         )
         .at(&assignment),
     ];

@@ -36,8 +36,8 @@ spec:
     messageExpression: "variables.root.map(k, !(k in ['apiVersion', 'kind', 'metadata', 'spec', 'status']) || variables.root[k] == null, k in ['apiVersion', 'kind', 'metadata', 'spec', 'status'] ? '`' + string(k) + '` in the top level is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in the top level: check its spelling and indentation (known here: apiVersion, kind, metadata, spec, status)')[0]"
   - expression: "!has(variables.root.spec) || variables.root.spec.all(k, k in ['roleAssignments', 'subject'] && variables.root.spec[k] != null)"
     messageExpression: "variables.root.spec.map(k, !(k in ['roleAssignments', 'subject']) || variables.root.spec[k] == null, k in ['roleAssignments', 'subject'] ? '`' + string(k) + '` in spec is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec: check its spelling and indentation (known here: roleAssignments, subject)')[0]"
-  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, x0.all(k, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null))"
-    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(x0.all(k, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null)), x0.map(k, !(k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces']) || x0[k] == null, k in ['clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] ? '`' + string(k) + '` in spec.roleAssignments[] is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[]: check its spelling and indentation (known here: clusterRole, clusterSelection, expiresAt, name, targetNamespaces)')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, x0.all(k, k in ['allNamespaces', 'clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(x0.all(k, k in ['allNamespaces', 'clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] && x0[k] != null)), x0.map(k, !(k in ['allNamespaces', 'clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces']) || x0[k] == null, k in ['allNamespaces', 'clusterRole', 'clusterSelection', 'expiresAt', 'name', 'targetNamespaces'] ? '`' + string(k) + '` in spec.roleAssignments[] is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[]: check its spelling and indentation (known here: allNamespaces, clusterRole, clusterSelection, expiresAt, name, targetNamespaces)')[0])[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x1, !has(x1.clusterSelection) || x1.clusterSelection.all(k, k in ['clusterNames', 'labelSelector', 'type'] && x1.clusterSelection[k] != null))"
     messageExpression: "variables.root.spec.roleAssignments.map(x1, !(!has(x1.clusterSelection) || x1.clusterSelection.all(k, k in ['clusterNames', 'labelSelector', 'type'] && x1.clusterSelection[k] != null)), x1.clusterSelection.map(k, !(k in ['clusterNames', 'labelSelector', 'type']) || x1.clusterSelection[k] == null, k in ['clusterNames', 'labelSelector', 'type'] ? '`' + string(k) + '` in spec.roleAssignments[].clusterSelection is null: give it a value or remove the key' : 'unknown key `' + string(k) + '` in spec.roleAssignments[].clusterSelection: check its spelling and indentation (known here: clusterNames, labelSelector, type)')[0])[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x2, !has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || x2.clusterSelection.labelSelector.all(k, k in ['matchExpressions', 'matchLabels'] && x2.clusterSelection.labelSelector[k] != null))"
@@ -69,8 +69,10 @@ spec:
       2), 'clusterSelection needs the key that its type names, and not the other')[0]
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, variables.root.spec.roleAssignments.all(other, other.name != x0.name || other == x0))"
     messageExpression: "variables.root.spec.roleAssignments.map(x0, !(variables.root.spec.roleAssignments.all(other, other.name != x0.name || other == x0)), 'two different assignments are named ' + string(x0.name) + ': rename one')[0]"
-  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, has(x0.targetNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces)))"
-    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(has(x0.targetNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces))), '`targetNamespaces` was removed from ' + string(x0.name) + ', which would make it cluster-wide: if you mean that, rename the assignment too')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, !has(x0.allNamespaces) || x0.allNamespaces != has(x0.targetNamespaces))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(!has(x0.allNamespaces) || x0.allNamespaces != has(x0.targetNamespaces)), 'give either `targetNamespaces` or `allNamespaces: true`, and not both')[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, has(x0.targetNamespaces) || has(x0.allNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces)))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(has(x0.targetNamespaces) || has(x0.allNamespaces) || oldObject == null || dyn(oldObject).spec.roleAssignments.all(old, old.name != x0.name || !has(old.targetNamespaces))), '`targetNamespaces` was removed from ' + string(x0.name) + ', which would make it cluster-wide: if you mean that, add `allNamespaces: true`')[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x2, !has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || size(x2.clusterSelection.labelSelector.?matchLabels.orValue({})) + size(x2.clusterSelection.labelSelector.?matchExpressions.orValue([])) > 0)"
     messageExpression: "variables.root.spec.roleAssignments.map(x2, !(!has(x2.clusterSelection) || !has(x2.clusterSelection.labelSelector) || size(x2.clusterSelection.labelSelector.?matchLabels.orValue({})) + size(x2.clusterSelection.labelSelector.?matchExpressions.orValue([])) > 0), 'an empty selector would match everything: give it matchLabels or matchExpressions')[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x3, !has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, (x0.operator in ['In', 'NotIn']) == (size(x0.?values.orValue([])) > 0)))"
@@ -90,12 +92,98 @@ spec:
     messageExpression: "variables.root.spec.roleAssignments.map(x3, !(!has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, !has(x0.values) || x0.values.all(v, string(v).matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')))), x3.clusterSelection.labelSelector.matchExpressions.map(x0, !(!has(x0.values) || x0.values.all(v, string(v).matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$'))), '`values` of ' + string(x0.key) + ' has an entry that is not a label value: use up to 63 letters, digits, -, _ and ., and one value per entry')[0])[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x3, !has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, x0.operator != 'NotIn' || !has(x0.values) || x0.values.all(v, v != '')))"
     messageExpression: "variables.root.spec.roleAssignments.map(x3, !(!has(x3.clusterSelection) || !has(x3.clusterSelection.labelSelector) || !has(x3.clusterSelection.labelSelector.matchExpressions) || x3.clusterSelection.labelSelector.matchExpressions.all(x0, x0.operator != 'NotIn' || !has(x0.values) || x0.values.all(v, v != ''))), x3.clusterSelection.labelSelector.matchExpressions.map(x0, !(x0.operator != 'NotIn' || !has(x0.values) || x0.values.all(v, v != '')), 'NotIn on ' + string(x0.key) + ' lists an empty value, as an unset variable would leave: fill it in or remove it')[0])[0]"
+  - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleAssignments) || variables.root.spec.roleAssignments.all(x0, has(x0.targetNamespaces) || has(x0.allNamespaces) || variables.nullsAreVisible || variables.oldSpec.roleAssignments.exists(old, old.name == x0.name && old.clusterRole == x0.clusterRole && !has(old.targetNamespaces) && !has(old.allNamespaces)))"
+    messageExpression: "variables.root.spec.roleAssignments.map(x0, !(has(x0.targetNamespaces) || has(x0.allNamespaces) || variables.nullsAreVisible || variables.oldSpec.roleAssignments.exists(old, old.name == x0.name && old.clusterRole == x0.clusterRole && !has(old.targetNamespaces) && !has(old.allNamespaces))), 'the assignment ' + string(x0.name) + ' would be cluster-wide, and a patch may have lost a null in it: give it `targetNamespaces`, or `allNamespaces: true` if you mean the whole cluster')[0]"
+  - expression: >-
+      variables.mayWiden || !(size(variables.expiresAtSetBefore) > 0 &&
+      size(variables.expiresAtUnsetAdded) > 0 && (size(variables.expiresAtSetAfter) <
+      size(variables.expiresAtSetBefore) || variables.expiresAtSetBefore.exists(id, !(id in
+      dyn(variables.expiresAtSetAfter)) || id in dyn(variables.expiresAtUnsetAdded))))
+    message: "this patch may have lost `expiresAt` to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost `expiresAt` to a null, in ' + variables.expiresAtUnsetAdded[0] + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
+  - expression: >-
+      variables.mayWiden || !(size(variables.roleAssignmentsRemoved) *
+      size(variables.roleAssignmentsAdded) > 10000)
+    message: "this patch may have lost a term of one of over 100 changed selectors to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+  - expression: >-
+      variables.mayWiden || !(!(size(variables.roleAssignmentsRemoved) *
+      size(variables.roleAssignmentsAdded) > 10000) && size(variables.roleAssignmentsWidened) > 0)
+    message: "this patch may have lost a selector term to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost a selector term to a null, in ' + string(variables.roleAssignmentsWidened[0].id) + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
   variables:
   - expression: dyn(object)
     name: root
   - expression: >-
       (object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') + '"spec":{').split('"spec":{')[1].split(',"status":{')[0].find('"[^"]+":null')
     name: appliedNull
+  - expression: variables.root.spec
+    name: spec
+  - expression: dyn(oldObject).spec
+    name: oldSpec
+  - expression: request.?options.?fieldManager.orValue('')
+    name: manager
+  - expression: variables.root.metadata.?managedFields.orValue([])
+    name: managedFields
+  - expression: >-
+      variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:roleAssignments'].hasValue()) && !variables.managedFields.exists(m,
+      m.operation != 'Apply' && m.?fieldsV1[?'f:spec'][?'f:roleAssignments'].hasValue()) &&
+      variables.spec.?roleAssignments != variables.oldSpec.?roleAssignments
+    name: isServerSideApply
+  - expression: >-
+      variables.manager in ['kubectl-client-side-apply', 'argocd-controller'] &&
+      object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != '' || !variables.manager.startsWith('helm') && variables.manager != 'kubectl-patch' && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != '' && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+    name: isClientSideApply
+  - expression: >-
+      oldObject == null || variables.manager == 'kubectl-replace' ||
+      variables.isClientSideApply || variables.isServerSideApply
+    name: nullsAreVisible
+  - expression: >-
+      variables.nullsAreVisible ||
+      object.metadata.?annotations[?'lanyard.dev/widen'].orValue('') != '' &&
+      object.metadata.?annotations[?'lanyard.dev/widen'].orValue('') != oldObject.metadata.?annotations[?'lanyard.dev/widen'].orValue('')
+    name: mayWiden
+  - expression: variables.oldSpec.roleAssignments.map(e, has(e.expiresAt), string(e.name))
+    name: expiresAtSetBefore
+  - expression: variables.spec.roleAssignments.map(e, has(e.expiresAt), string(e.name))
+    name: expiresAtSetAfter
+  - expression: variables.oldSpec.roleAssignments.map(e, !has(e.expiresAt), string(e.name))
+    name: expiresAtUnsetBefore
+  - expression: variables.spec.roleAssignments.map(e, !has(e.expiresAt), string(e.name))
+    name: expiresAtUnsetAfter
+  - expression: >-
+      variables.expiresAtUnsetAfter.filter(id, !(id in
+      dyn(variables.expiresAtUnsetBefore)))
+    name: expiresAtUnsetAdded
+  - expression: "variables.oldSpec.?roleAssignments.orValue([]).map(e, e.?clusterSelection.?labelSelector.hasValue(), {'id': dyn(string(e.name)), 'terms': dyn(e.?clusterSelection.?labelSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?clusterSelection.?labelSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?clusterSelection.?labelSelector.value()]))})"
+    name: roleAssignmentsSelectorsBefore
+  - expression: "variables.spec.?roleAssignments.orValue([]).map(e, e.?clusterSelection.?labelSelector.hasValue(), {'id': dyn(string(e.name)), 'terms': dyn(e.?clusterSelection.?labelSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?clusterSelection.?labelSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?clusterSelection.?labelSelector.value()]))})"
+    name: roleAssignmentsSelectorsAfter
+  - expression: variables.roleAssignmentsSelectorsAfter.map(s, s.id + s.text)
+    name: roleAssignmentsRemovedAgainst
+  - expression: >-
+      variables.roleAssignmentsSelectorsBefore.filter(s, !(s.id + s.text in
+      dyn(variables.roleAssignmentsRemovedAgainst)))
+    name: roleAssignmentsRemoved
+  - expression: variables.roleAssignmentsSelectorsBefore.map(s, s.id + s.text)
+    name: roleAssignmentsAddedAgainst
+  - expression: >-
+      variables.roleAssignmentsSelectorsAfter.filter(s, !(s.id + s.text in
+      dyn(variables.roleAssignmentsAddedAgainst)))
+    name: roleAssignmentsAdded
+  - expression: >-
+      variables.roleAssignmentsRemoved.filter(o,
+      !variables.roleAssignmentsAdded.exists(n, n.id == o.id && o.terms.all(term, term in n.terms)))
+    name: roleAssignmentsGone
+  - expression: >-
+      variables.roleAssignmentsAdded.map(n,
+      !variables.roleAssignmentsRemoved.exists(o, n.id == o.id && o.terms.all(term, term in n.terms)), n.id + n.text)
+    name: roleAssignmentsUnexplained
+  - expression: >-
+      variables.roleAssignmentsAdded.filter(n,
+      variables.roleAssignmentsGone.exists(o, !o.terms.all(term, term in n.terms) && (n.id == o.id || n.id + n.text in
+      dyn(variables.roleAssignmentsUnexplained))))
+    name: roleAssignmentsWidened
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -124,12 +124,169 @@ spec:
     messageExpression: "variables.root.spec.clusterRoleBindings.map(x1, !(!has(x1.expiresAt) || string(x1.expiresAt) < '9999' && string(x1.expiresAt).matches('^[-0-9]{10}[Tt][:0-9]{8}([.][0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$')), '`expiresAt` must be a time like 2030-01-31T18:00:00Z, before the year 9999: for no expiry, remove the key')[0]"
   - expression: "!has(variables.root.spec) || !has(variables.root.spec.roleBindings) || variables.root.spec.roleBindings.all(x1, !has(x1.expiresAt) || string(x1.expiresAt) < '9999' && string(x1.expiresAt).matches('^[-0-9]{10}[Tt][:0-9]{8}([.][0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$'))"
     messageExpression: "variables.root.spec.roleBindings.map(x1, !(!has(x1.expiresAt) || string(x1.expiresAt) < '9999' && string(x1.expiresAt).matches('^[-0-9]{10}[Tt][:0-9]{8}([.][0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$')), '`expiresAt` must be a time like 2030-01-31T18:00:00Z, before the year 9999: for no expiry, remove the key')[0]"
+  - expression: >-
+      variables.mayWiden || !(size(variables.expiresAtSetBefore) > 0 &&
+      size(variables.expiresAtUnsetAdded) > 0 && (size(variables.expiresAtSetAfter) <
+      size(variables.expiresAtSetBefore) || variables.expiresAtSetBefore.exists(id, !(id in
+      dyn(variables.expiresAtSetAfter)) || id in dyn(variables.expiresAtUnsetAdded))))
+    message: "this patch may have lost `expiresAt` to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost `expiresAt` to a null, in ' + variables.expiresAtUnsetAdded[0] + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
+  - expression: >-
+      variables.mayWiden || !(size(variables.resourceNamesSetBefore) > 0 &&
+      size(variables.resourceNamesUnsetAdded) > 0 && (size(variables.resourceNamesSetAfter) <
+      size(variables.resourceNamesSetBefore) ||
+      variables.resourceNamesSetBefore.exists(id, !(id in dyn(variables.resourceNamesSetAfter)) || id in
+      dyn(variables.resourceNamesUnsetAdded))))
+    message: "this patch may have lost `resourceNames` to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost `resourceNames` to a null, in ' + variables.resourceNamesUnsetAdded[0] + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
+  - expression: >-
+      variables.mayWiden || !(size(variables.rolesRemoved) *
+      size(variables.rolesAdded) > 10000)
+    message: "this patch may have lost a term of one of over 100 changed selectors to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+  - expression: >-
+      variables.mayWiden || !(!(size(variables.rolesRemoved) *
+      size(variables.rolesAdded) > 10000) && size(variables.rolesWidened) > 0)
+    message: "this patch may have lost a selector term to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost a selector term to a null, in ' + string(variables.rolesWidened[0].id) + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
+  - expression: >-
+      variables.mayWiden || !(size(variables.roleBindingsRemoved) *
+      size(variables.roleBindingsAdded) > 10000)
+    message: "this patch may have lost a term of one of over 100 changed selectors to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+  - expression: >-
+      variables.mayWiden || !(!(size(variables.roleBindingsRemoved) *
+      size(variables.roleBindingsAdded) > 10000) && size(variables.roleBindingsWidened) > 0)
+    message: "this patch may have lost a selector term to a null: put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit"
+    messageExpression: "'this patch may have lost a selector term to a null, in ' + string(variables.roleBindingsWidened[0].id) + ': put it back or, to remove it on purpose, use `kubectl apply` or give the annotation lanyard.dev/widen a new value in the same edit'"
   variables:
   - expression: dyn(object)
     name: root
   - expression: >-
       (object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') + '"spec":{').split('"spec":{')[1].split(',"status":{')[0].find('"[^"]+":null')
     name: appliedNull
+  - expression: variables.root.spec
+    name: spec
+  - expression: dyn(oldObject).spec
+    name: oldSpec
+  - expression: request.?options.?fieldManager.orValue('')
+    name: manager
+  - expression: variables.root.metadata.?managedFields.orValue([])
+    name: managedFields
+  - expression: >-
+      variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:clusterRole'].hasValue()) && !variables.managedFields.exists(m,
+      m.operation != 'Apply' && m.?fieldsV1[?'f:spec'][?'f:clusterRole'].hasValue()) &&
+      variables.spec.?clusterRole != variables.oldSpec.?clusterRole ||
+      variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:clusterRoleBinding'].hasValue()) && !variables.managedFields.exists(m, m.operation != 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:clusterRoleBinding'].hasValue()) &&
+      variables.spec.?clusterRoleBinding != variables.oldSpec.?clusterRoleBinding ||
+      variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:clusterRoleBindings'].hasValue()) && !variables.managedFields.exists(m, m.operation != 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:clusterRoleBindings'].hasValue()) &&
+      variables.spec.?clusterRoleBindings != variables.oldSpec.?clusterRoleBindings ||
+      variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:roles'].hasValue()) && !variables.managedFields.exists(m, m.operation != 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:roles'].hasValue()) && variables.spec.?roles !=
+      variables.oldSpec.?roles || variables.managedFields.exists(m, m.operation == 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:roleBindings'].hasValue()) &&
+      !variables.managedFields.exists(m, m.operation != 'Apply' &&
+      m.?fieldsV1[?'f:spec'][?'f:roleBindings'].hasValue()) && variables.spec.?roleBindings != variables.oldSpec.?roleBindings
+    name: isServerSideApply
+  - expression: >-
+      variables.manager in ['kubectl-client-side-apply', 'argocd-controller'] &&
+      object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != '' || !variables.manager.startsWith('helm') && variables.manager != 'kubectl-patch' && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != '' && object.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+    name: isClientSideApply
+  - expression: >-
+      oldObject == null || variables.manager == 'kubectl-replace' ||
+      variables.isClientSideApply || variables.isServerSideApply
+    name: nullsAreVisible
+  - expression: >-
+      variables.nullsAreVisible ||
+      object.metadata.?annotations[?'lanyard.dev/widen'].orValue('') != '' &&
+      object.metadata.?annotations[?'lanyard.dev/widen'].orValue('') != oldObject.metadata.?annotations[?'lanyard.dev/widen'].orValue('')
+    name: mayWiden
+  - expression: "((has(variables.oldSpec.clusterRoleBinding) ? [variables.oldSpec.clusterRoleBinding] : []) + variables.oldSpec.?clusterRoleBindings.orValue([]) + variables.oldSpec.?roleBindings.orValue([])).map(e, has(e.expiresAt), (has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])])) + ' in ' + '%s'.format([e[?'namespace'].orValue(e.?namespaceSelector.orValue('the cluster'))]))"
+    name: expiresAtSetBefore
+  - expression: "((has(variables.spec.clusterRoleBinding) ? [variables.spec.clusterRoleBinding] : []) + variables.spec.?clusterRoleBindings.orValue([]) + variables.spec.?roleBindings.orValue([])).map(e, has(e.expiresAt), (has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])])) + ' in ' + '%s'.format([e[?'namespace'].orValue(e.?namespaceSelector.orValue('the cluster'))]))"
+    name: expiresAtSetAfter
+  - expression: "((has(variables.oldSpec.clusterRoleBinding) ? [variables.oldSpec.clusterRoleBinding] : []) + variables.oldSpec.?clusterRoleBindings.orValue([]) + variables.oldSpec.?roleBindings.orValue([])).map(e, !has(e.expiresAt), (has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])])) + ' in ' + '%s'.format([e[?'namespace'].orValue(e.?namespaceSelector.orValue('the cluster'))]))"
+    name: expiresAtUnsetBefore
+  - expression: "((has(variables.spec.clusterRoleBinding) ? [variables.spec.clusterRoleBinding] : []) + variables.spec.?clusterRoleBindings.orValue([]) + variables.spec.?roleBindings.orValue([])).map(e, !has(e.expiresAt), (has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])])) + ' in ' + '%s'.format([e[?'namespace'].orValue(e.?namespaceSelector.orValue('the cluster'))]))"
+    name: expiresAtUnsetAfter
+  - expression: >-
+      variables.expiresAtUnsetAfter.filter(id, !(id in
+      dyn(variables.expiresAtUnsetBefore)))
+    name: expiresAtUnsetAdded
+  - expression: "((has(variables.oldSpec.clusterRole) ? [variables.oldSpec.clusterRole] : []) + variables.oldSpec.?roles.orValue([])).map(role, role.rules.map(e, has(e.resources) && has(e.resourceNames), '%s'.format([dyn([?e.?verbs, ?e.?apiGroups, ?e.?resources])]) + ' in ' + '%s'.format([role[?'namespace'].orValue(role.?namespaceSelector.orValue('the cluster'))])).join('\\n')).join('\\n').split('\\n').filter(id, id != '')"
+    name: resourceNamesSetBefore
+  - expression: "((has(variables.spec.clusterRole) ? [variables.spec.clusterRole] : []) + variables.spec.?roles.orValue([])).map(role, role.rules.map(e, has(e.resources) && has(e.resourceNames), '%s'.format([dyn([?e.?verbs, ?e.?apiGroups, ?e.?resources])]) + ' in ' + '%s'.format([role[?'namespace'].orValue(role.?namespaceSelector.orValue('the cluster'))])).join('\\n')).join('\\n').split('\\n').filter(id, id != '')"
+    name: resourceNamesSetAfter
+  - expression: "((has(variables.oldSpec.clusterRole) ? [variables.oldSpec.clusterRole] : []) + variables.oldSpec.?roles.orValue([])).map(role, role.rules.map(e, has(e.resources) && !has(e.resourceNames), '%s'.format([dyn([?e.?verbs, ?e.?apiGroups, ?e.?resources])]) + ' in ' + '%s'.format([role[?'namespace'].orValue(role.?namespaceSelector.orValue('the cluster'))])).join('\\n')).join('\\n').split('\\n').filter(id, id != '')"
+    name: resourceNamesUnsetBefore
+  - expression: "((has(variables.spec.clusterRole) ? [variables.spec.clusterRole] : []) + variables.spec.?roles.orValue([])).map(role, role.rules.map(e, has(e.resources) && !has(e.resourceNames), '%s'.format([dyn([?e.?verbs, ?e.?apiGroups, ?e.?resources])]) + ' in ' + '%s'.format([role[?'namespace'].orValue(role.?namespaceSelector.orValue('the cluster'))])).join('\\n')).join('\\n').split('\\n').filter(id, id != '')"
+    name: resourceNamesUnsetAfter
+  - expression: >-
+      variables.resourceNamesUnsetAfter.filter(id, !(id in
+      dyn(variables.resourceNamesUnsetBefore)))
+    name: resourceNamesUnsetAdded
+  - expression: "variables.oldSpec.?roles.orValue([]).map(e, e.?namespaceSelector.hasValue(), {'id': dyn('%s'.format([dyn([?e.?rules])])), 'terms': dyn(e.?namespaceSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?namespaceSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?namespaceSelector.value()]))})"
+    name: rolesSelectorsBefore
+  - expression: "variables.spec.?roles.orValue([]).map(e, e.?namespaceSelector.hasValue(), {'id': dyn('%s'.format([dyn([?e.?rules])])), 'terms': dyn(e.?namespaceSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?namespaceSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?namespaceSelector.value()]))})"
+    name: rolesSelectorsAfter
+  - expression: variables.rolesSelectorsAfter.map(s, s.id + s.text)
+    name: rolesRemovedAgainst
+  - expression: >-
+      variables.rolesSelectorsBefore.filter(s, !(s.id + s.text in
+      dyn(variables.rolesRemovedAgainst)))
+    name: rolesRemoved
+  - expression: variables.rolesSelectorsBefore.map(s, s.id + s.text)
+    name: rolesAddedAgainst
+  - expression: >-
+      variables.rolesSelectorsAfter.filter(s, !(s.id + s.text in
+      dyn(variables.rolesAddedAgainst)))
+    name: rolesAdded
+  - expression: >-
+      variables.rolesRemoved.filter(o, !variables.rolesAdded.exists(n, n.id == o.id
+      && o.terms.all(term, term in n.terms)))
+    name: rolesGone
+  - expression: >-
+      variables.rolesAdded.map(n, !variables.rolesRemoved.exists(o, n.id == o.id &&
+      o.terms.all(term, term in n.terms)), n.id + n.text)
+    name: rolesUnexplained
+  - expression: >-
+      variables.rolesAdded.filter(n, variables.rolesGone.exists(o, !o.terms.all(term,
+      term in n.terms) && (n.id == o.id || n.id + n.text in
+      dyn(variables.rolesUnexplained))))
+    name: rolesWidened
+  - expression: "variables.oldSpec.?roleBindings.orValue([]).map(e, e.?namespaceSelector.hasValue(), {'id': dyn((has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])]))), 'terms': dyn(e.?namespaceSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?namespaceSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?namespaceSelector.value()]))})"
+    name: roleBindingsSelectorsBefore
+  - expression: "variables.spec.?roleBindings.orValue([]).map(e, e.?namespaceSelector.hasValue(), {'id': dyn((has(e.name) ? string(e.name) : '%s'.format([dyn([?e.?roleRef, ?e.?subject, ?e.?subjects])]))), 'terms': dyn(e.?namespaceSelector.?matchLabels.orValue({}).map(key, 'label ' + string(key)) + e.?namespaceSelector.?matchExpressions.orValue([]).map(term, 'expression ' + string(term.key))), 'text': dyn('%s'.format([e.?namespaceSelector.value()]))})"
+    name: roleBindingsSelectorsAfter
+  - expression: variables.roleBindingsSelectorsAfter.map(s, s.id + s.text)
+    name: roleBindingsRemovedAgainst
+  - expression: >-
+      variables.roleBindingsSelectorsBefore.filter(s, !(s.id + s.text in
+      dyn(variables.roleBindingsRemovedAgainst)))
+    name: roleBindingsRemoved
+  - expression: variables.roleBindingsSelectorsBefore.map(s, s.id + s.text)
+    name: roleBindingsAddedAgainst
+  - expression: >-
+      variables.roleBindingsSelectorsAfter.filter(s, !(s.id + s.text in
+      dyn(variables.roleBindingsAddedAgainst)))
+    name: roleBindingsAdded
+  - expression: >-
+      variables.roleBindingsRemoved.filter(o, !variables.roleBindingsAdded.exists(n,
+      n.id == o.id && o.terms.all(term, term in n.terms)))
+    name: roleBindingsGone
+  - expression: >-
+      variables.roleBindingsAdded.map(n, !variables.roleBindingsRemoved.exists(o,
+      n.id == o.id && o.terms.all(term, term in n.terms)), n.id + n.text)
+    name: roleBindingsUnexplained
+  - expression: >-
+      variables.roleBindingsAdded.filter(n, variables.roleBindingsGone.exists(o,
+      !o.terms.all(term, term in n.terms) && (n.id == o.id || n.id + n.text in
+      dyn(variables.roleBindingsUnexplained))))
+    name: roleBindingsWidened
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

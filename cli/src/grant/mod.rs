@@ -1,13 +1,14 @@
 //! `lanyard grant`: an MRA from flags.
 
 mod selector;
+mod store;
 mod wait;
 
 use crate::{Connection, output};
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::ResourceExt;
 use lanyard_api::{
     ClusterName,
     assignment::{
@@ -19,7 +20,7 @@ use lanyard_api::{
     permission::RBAC_GROUP,
     selector::LabelSelector,
 };
-use lanyard_daemon::errors::code;
+use lanyard_daemon::errors::describe;
 use std::collections::BTreeSet;
 
 const EXAMPLES: &str = "\
@@ -102,62 +103,70 @@ fn sorted<T: Ord + Clone>(items: &[T]) -> Vec<T> {
 
 impl Grant {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let wanted = self.assignment()?;
+        let wanted = self.mra()?;
         if self.dry_run {
             return print(&wanted, self.output.unwrap_or(Format::Yaml));
         }
-        let api = Api::namespaced(connection.client().await?, &self.mra_namespace);
-        let (stored, what) = store(&api, &wanted).await?;
+        let client = connection.client().await?;
+        let (namespace, name) = (&self.mra_namespace, wanted.name_any());
+        let (written, outcome) = store::create_or_renew(&client, namespace, &wanted).await?;
         match self.output {
             Some(format) => print(&wanted, format)?,
-            None => {
-                output::line(format!("multiclusterroleassignment {}/{} {what}", self.mra_namespace, stored.name_any()))?
+            None => output::line(format!("multiclusterroleassignment {namespace}/{name} {outcome}"))?,
+        }
+        let how_to_revoke = format!("To revoke it: kubectl delete mra -n {namespace} {name}");
+        if self.wait {
+            let api = kube::Api::namespaced(client, namespace);
+            if let Err(error) = wait::until_active(&api, &written, self.timeout.unsigned_abs()).await {
+                let cause = describe(error.as_ref());
+                bail!("{cause}\nThe MRA stays, and applies wherever and whenever it can. {how_to_revoke}");
             }
         }
-        let revoke = format!("kubectl delete mra -n {} {}", self.mra_namespace, stored.name_any());
-        if self.wait {
-            let waited = wait::until_active(&api, &stored, self.timeout.unsigned_abs()).await;
-            waited.map_err(|error| {
-                let cause = lanyard_daemon::errors::describe(error.as_ref());
-                anyhow::anyhow!(
-                    "{cause}\nThe MRA stays, and applies wherever and whenever it can. To revoke it: {revoke}"
-                )
-            })?;
+        match wanted.spec.role_assignments.iter().find_map(|assignment| assignment.expires_at.as_ref()) {
+            Some(expiry) => eprintln!("It expires at {}. {how_to_revoke}", expiry.0),
+            None => eprintln!("{how_to_revoke}"),
         }
-        let expiry = wanted.spec.role_assignments.iter().find_map(|assignment| assignment.expires_at.as_ref());
-        eprintln!("{}To revoke it: {revoke}", expiry.map(|at| format!("It expires at {}. ", at.0)).unwrap_or_default());
         Ok(())
     }
 
-    fn assignment(&self) -> anyhow::Result<MulticlusterRoleAssignment> {
-        let named = |kind, name: &Option<String>| {
-            Some(Subject { kind, name: name.clone()?, api_group: Some(RBAC_GROUP.to_owned()), namespace: None })
+    fn subject(&self) -> anyhow::Result<Subject> {
+        let (kind, name) = match (&self.user, &self.group, &self.serviceaccount) {
+            (Some(user), _, _) => (SubjectKind::User, user),
+            (_, Some(group), _) => (SubjectKind::Group, group),
+            (_, _, Some(account)) => return Ok(account.clone()),
+            (None, None, None) => bail!("give --user, --group or --serviceaccount"),
         };
-        let subject = named(SubjectKind::User, &self.user)
-            .or(named(SubjectKind::Group, &self.group))
-            .or(self.serviceaccount.clone())
-            .context("give --user, --group or --serviceaccount")?;
+        Ok(Subject { kind, name: name.clone(), api_group: Some(RBAC_GROUP.to_owned()), namespace: None })
+    }
+
+    fn mra(&self) -> anyhow::Result<MulticlusterRoleAssignment> {
+        let subject = self.subject()?;
         let mut assignment = RoleAssignment {
             name: stem(&self.role),
             cluster_role: self.role.clone(),
-            target_namespaces: (!self.all_namespaces).then(|| sorted(&self.namespace)),
+            target_namespaces: if self.all_namespaces { None } else { Some(sorted(&self.namespace)) },
+            all_namespaces: None,
             cluster_selection: match &self.selector {
                 Some(selector) => ClusterSelection::by_labels(selector.clone()),
                 None => ClusterSelection::by_names(sorted(&self.cluster)),
             },
             expires_at: None,
         };
-        // The same grant gets the same name, and a temporary one never replaces a standing one.
+        // The same grant gets the same name in every release, and a temporary one never replaces a standing one. So the
+        // name is made before `allNamespaces` and `expiresAt` are set.
         let id = digest([serde_json::to_vec(&(&subject, &assignment, self.lifetime.is_some()))?]);
-        let name = self.name.clone().unwrap_or_else(|| format!("{}-{}-{id:.8}", stem(&subject.name), assignment.name));
+        let default_name = format!("{}-{}-{id:.8}", stem(&subject.name), assignment.name);
+        if self.all_namespaces {
+            assignment.all_namespaces = Some(true);
+        }
         if let Some(lifetime) = self.lifetime {
-            let at = conditions::now().0.checked_add(SignedDuration::from_secs(lifetime.as_secs().max(1)));
-            assignment.expires_at =
-                Some(Time(at.ok().context("--for is too long: leave it out for a standing grant")?));
+            let whole_seconds = SignedDuration::from_secs(lifetime.as_secs().max(1));
+            let expiry = conditions::now().0.checked_add(whole_seconds).ok();
+            assignment.expires_at = Some(Time(expiry.context("--for is too long: leave it out for a standing grant")?));
         }
         let spec = MulticlusterRoleAssignmentSpec { subject, role_assignments: vec![assignment] };
         spec.check()?;
-        let mut mra = MulticlusterRoleAssignment::new(&name, spec);
+        let mut mra = MulticlusterRoleAssignment::new(self.name.as_ref().unwrap_or(&default_name), spec);
         mra.metadata.namespace = Some(self.mra_namespace.clone());
         Ok(mra)
     }
@@ -168,36 +177,4 @@ fn print(mra: &MulticlusterRoleAssignment, format: Format) -> anyhow::Result<()>
         Format::Json => output::json(mra),
         Format::Yaml => output::yaml(mra),
     }
-}
-
-/// Creates the MRA, or renews the one that grants the same. Replacing any other would revoke what that one grants.
-async fn store(
-    api: &Api<MulticlusterRoleAssignment>,
-    wanted: &MulticlusterRoleAssignment,
-) -> anyhow::Result<(MulticlusterRoleAssignment, &'static str)> {
-    let (name, params) = (wanted.name_any(), PostParams { field_manager: Some("lanyard".into()), dry_run: false });
-    match api.create(&params, wanted).await {
-        Err(error) if code(&error) == Some(409) => {}
-        Err(error) if code(&error) == Some(404) => {
-            return Err(error).context("cannot create the MRA: check that this context is a hub, and --mra-namespace");
-        }
-        created => return Ok((created.context("cannot create the MRA")?, "created")),
-    }
-    let mut stored = api.get(&name).await?;
-    ensure!(
-        stored.metadata.deletion_timestamp.is_none(),
-        "the MRA {name} is still being revoked: wait for that, or give this grant another --name"
-    );
-    if stored.spec == wanted.spec {
-        return Ok((stored, "unchanged"));
-    }
-    let expiry = wanted.spec.role_assignments.iter().find_map(|assignment| assignment.expires_at.clone());
-    for old in stored.spec.role_assignments.iter_mut().filter(|old| old.expires_at.is_some() && expiry.is_some()) {
-        old.expires_at = expiry.clone();
-    }
-    ensure!(
-        stored.spec == wanted.spec,
-        "the MRA {name} exists and grants something else: give this one another --name"
-    );
-    Ok((api.replace(&name, &params, &stored).await.context("cannot renew the MRA")?, "renewed"))
 }

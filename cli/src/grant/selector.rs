@@ -3,10 +3,14 @@
 use lanyard_api::selector::{LabelSelector, Operator, Requirement};
 
 pub fn parse(text: &str) -> Result<LabelSelector, String> {
-    let mut in_set = false;
+    let mut in_parentheses = false;
     let terms = text.split(|c| {
-        in_set = (in_set || c == '(') && c != ')';
-        c == ',' && !in_set
+        match c {
+            '(' => in_parentheses = true,
+            ')' => in_parentheses = false,
+            _ => {}
+        }
+        c == ',' && !in_parentheses
     });
     let mut selector = LabelSelector::default();
     for term in terms {
@@ -26,7 +30,11 @@ pub fn parse(text: &str) -> Result<LabelSelector, String> {
 fn requirement(term: &str) -> Option<Requirement> {
     let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
         let (key, word) = head.trim_end().rsplit_once(char::is_whitespace)?;
-        let operator = [("in", Operator::In), ("notin", Operator::NotIn)].into_iter().find(|(w, _)| *w == word)?.1;
+        let operator = match word {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return None,
+        };
         (key, operator, set.strip_suffix(')')?.split(',').collect())
     } else if let Some((key, value)) = term.split_once("!=") {
         (key, Operator::NotIn, vec![value])
@@ -37,12 +45,16 @@ fn requirement(term: &str) -> Option<Requirement> {
     } else {
         (term, Operator::Exists, vec![])
     };
-    let (key, values) = (key.trim(), values.into_iter().map(|value| value.trim().to_owned()).collect::<Vec<_>>());
+    let key = key.trim();
+    let values: Vec<_> = values.into_iter().map(|value| value.trim().to_owned()).collect();
     let is_word = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
     // `env!=$UNSET` would select nearly every cluster.
     let is_value = |value: &String| is_word(value) && (operator == Operator::In || !value.is_empty());
-    let fits = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part)) && values.iter().all(is_value);
-    fits.then(|| Requirement { key: key.to_owned(), operator, values })
+    let is_key = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part));
+    if !is_key || !values.iter().all(is_value) {
+        return None;
+    }
+    Some(Requirement { key: key.to_owned(), operator, values })
 }
 
 #[cfg(test)]

@@ -1,6 +1,9 @@
 //! Nobody gets more through Lanyard than they were given.
 
 use super::*;
+use std::sync::Arc;
+
+test_on_both_hubs!(authors_need_the_right_everywhere, agents_change_only_their_finalizers);
 
 /// Gives a user every verb on some resources: in one namespace, or in all if it is empty.
 async fn allow(plane: &Session, who: &str, namespace: &str, resources: &[&str]) -> Result<()> {
@@ -20,7 +23,7 @@ async fn assert_forbidden(session: &Session, method: &str, path: &str, body: &Va
     Ok(())
 }
 
-pub async fn authors_need_the_right_everywhere(hub: &ControlPlane) -> Result<()> {
+async fn authors_need_the_right_everywhere(hub: &ControlPlane) -> Result<()> {
     let name = unique("author");
     let author = hub.user(&name, &[]).await?;
     allow(hub, &name, GLOBAL_NAMESPACE, &["multiclusterroleassignments", "clusterpermissions"]).await?;
@@ -41,7 +44,7 @@ pub async fn authors_need_the_right_everywhere(hub: &ControlPlane) -> Result<()>
 }
 
 /// The agents here have every verb by RBAC, so only the policy stands in their way.
-pub async fn agents_change_only_their_finalizers(hub: &ControlPlane) -> Result<()> {
+async fn agents_change_only_their_finalizers(hub: &ControlPlane) -> Result<()> {
     let namespace = hub.namespace("guarded").await?;
     let metadata = json!({"name": "a", "namespace": namespace, "finalizers": ["example.com/other"]});
     let permission = json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": metadata, "spec": {}});
@@ -75,36 +78,41 @@ pub async fn agents_change_only_their_finalizers(hub: &ControlPlane) -> Result<(
     Ok(())
 }
 
-#[tokio::test]
-async fn neither_an_author_nor_an_agent_can_reach_further() -> Result<()> {
-    let hub = shared::hub().await?;
-    wait_guarded(&hub).await?;
-    authors_need_the_right_everywhere(&hub).await?;
-    agents_change_only_their_finalizers(&hub).await
+/// Joins a member whose agent may bind only `view` and `edit`.
+async fn join_confined(hub: &Hub, plane: &Arc<ControlPlane>, label: &str) -> Result<Member> {
+    let join = Join::new(hub, &unique("confined")).label(&format!("{label}=yes"));
+    join.value("profile=grants").value("bindableClusterRoles={view,edit}").run(plane).await
+}
+
+async fn as_agent(member: &Member) -> Result<Session> {
+    member.session(json!({"token": member.service_account_token(NAMESPACE, "lanyard-agent").await?})).await
 }
 
 #[tokio::test]
-async fn under_profile_grants_the_member_confines_its_agent() -> Result<()> {
+async fn under_profile_grants_only_listed_roles_are_granted() -> Result<()> {
     let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
-    let (name, ana, fleet) = (unique("confined"), unique("ana"), unique("fleet"));
+    let (ana, fleet) = (unique("ana"), unique("fleet"));
 
     // An MRA that waits for a cluster with its label reaches it when it joins.
     let all =
         [assignment("in", "view", &["default"], labelled(&fleet)), assignment("out", "admin", &[], labelled(&fleet))];
     let path = hub.apply_json(&mra(&ana, user(&ana), &all)).await?;
     assert_eq!(wait_entry(&hub, &path, "in", "Pending", "").await?["reason"], "NoMatchingClusters");
-    let join = Join::new(&hub, &name).label(&format!("{fleet}=yes"));
-    let member = join.value("profile=grants").value("bindableClusterRoles={view,edit}").run(&plane).await?;
+    let member = join_confined(&hub, &plane, &fleet).await?;
     wait_entry(&hub, &path, "in", "Active", "").await?;
     sees_pods(&member, &ana, "default", true).await?;
 
     // The member's refusal shows on the hub.
-    assert!(says(&wait_entry(&hub, &path, "out", "Error", "forbidden").await?, &name));
+    assert!(says(&wait_entry(&hub, &path, "out", "Error", "forbidden").await?, &member.name));
     assert!(!member.can_i(&ana, "get", "secrets", "default").await?);
+    revoke(&hub, &path).await
+}
 
-    // Whoever holds the agent's token gets no further.
-    let agent =
-        member.session(json!({"token": member.service_account_token(NAMESPACE, "lanyard-agent").await?})).await?;
+#[tokio::test]
+async fn under_profile_grants_the_agents_token_reaches_only_its_own_bindings() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = join_confined(&hub, &plane, &unique("fleet")).await?;
+    let agent = as_agent(&member).await?;
     let wide = format!("{RBAC}/clusterrolebindings");
     let binding = |name: &str, role: &str| json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [user("eve")]});
     member.create(&wide, &binding("theirs", "view")).await?;
@@ -119,8 +127,17 @@ async fn under_profile_grants_the_member_confines_its_agent() -> Result<()> {
     assert_forbidden(&agent, "POST", &wide, &binding("lanyard-x", "lanyard-agent"), "bindableClusterRoles").await?;
     assert!(!member.can_i(Member::AGENT, "create", "clusterroles.rbac.authorization.k8s.io", "").await?);
     assert!(!member.can_i(Member::AGENT, "get", "secrets", "default").await?);
+    Ok(())
+}
 
-    // A role that has left the list can still be revoked.
+#[tokio::test]
+async fn under_profile_grants_a_role_that_left_the_list_can_still_be_revoked() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (ana, fleet) = (unique("ana"), unique("fleet"));
+    let member = join_confined(&hub, &plane, &fleet).await?;
+    let path = grant(&hub, &mra(&ana, user(&ana), &[assignment("in", "view", &["default"], labelled(&fleet))])).await?;
+    let (agent, none) = (as_agent(&member).await?, json!({}));
+
     let chart = repo("charts/lanyard-agent");
     let upgrade = ["upgrade", "lanyard-agent", &chart, "-n", NAMESPACE, "--reuse-values"];
     member.helm(&upgrade).args(["--set", "bindableClusterRoles={edit}"]).await?;
@@ -135,8 +152,14 @@ async fn under_profile_grants_the_member_confines_its_agent() -> Result<()> {
     })
     .await?;
     revoke(&hub, &path).await?;
-    sees_pods(&member, &ana, "default", false).await?;
+    sees_pods(&member, &ana, "default", false).await
+}
 
+#[tokio::test]
+async fn profile_grants_needs_a_member_with_admission_policies() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = join_confined(&hub, &plane, &unique("fleet")).await?;
+    let chart = repo("charts/lanyard-agent");
     let values = member.helm(&["get", "values", "lanyard-agent", "-n", NAMESPACE, "-o", "yaml"]).await?;
     let too_old = member.helm(&["template", &chart, "--kube-version=1.29.0", "-f", "-"]).stdin(values).fails().await?;
     assert!(too_old.contains("1.30"), "{too_old}");

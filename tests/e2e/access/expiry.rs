@@ -48,7 +48,7 @@ async fn assert_ends_at(member: &Member, ana: &str, space: &str, at: Timestamp) 
 }
 
 #[tokio::test]
-async fn a_grant_expires_with_or_without_the_hub() -> Result<()> {
+async fn a_grant_expires_and_a_later_time_brings_it_back() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let (ana, space) = (unique("ana"), member.namespace("work").await?);
 
@@ -58,23 +58,36 @@ async fn a_grant_expires_with_or_without_the_hub() -> Result<()> {
     wait_ready(&hub, &path).await?;
     wait_event(&hub, &ana, "Expired", "brief").await?;
 
-    // A later time brings it back. Then the hub is cut off, and the agent restarted.
+    grant_briefly(&hub, &member, &ana, &space, async || Ok(())).await?;
+    revoke(&hub, &path).await
+}
+
+#[tokio::test]
+async fn a_grant_expires_without_the_hub_and_after_a_restart() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let (ana, space) = (unique("ana"), member.namespace("work").await?);
     let cut_off = async || {
         member.relay.refuse();
         member.agent.start()
     };
-    let (_, at) = grant_briefly(&hub, &member, &ana, &space, cut_off).await?;
+    let (path, at) = grant_briefly(&hub, &member, &ana, &space, cut_off).await?;
     assert_ends_at(&member, &ana, &space, at).await?;
     let unconfirmed = wait_entry(&hub, &path, "brief", "Pending", "removal confirmed by 0 of 1").await?;
     assert_eq!(unconfirmed["reason"], "Expired");
     assert!(says(&unconfirmed, &member.name), "{unconfirmed}");
     member.relay.pass();
     wait_entry(&hub, &path, "brief", "Expired", "1 of 1").await?;
+    revoke(&hub, &path).await
+}
 
-    // What has expired already is never granted.
+#[tokio::test]
+async fn what_has_expired_already_is_never_granted() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let (ana, space) = (unique("ana"), member.namespace("work").await?);
+    let at = lanyard_api::conditions::now().0 - SignedDuration::from_secs(1);
     let past = until(assignment("past", "view", &[&space], named(&[&member.name])), at);
     let mark = member.audit_mark();
-    hub.apply_json(&mra(&ana, user(&ana), &[past])).await?;
+    let path = hub.apply_json(&mra(&ana, user(&ana), &[past])).await?;
     wait_entry(&hub, &path, "past", "Expired", "").await?;
     assert_eq!(condition(&hub.get(&path).await?, "Ready")["reason"], "Expired");
     assert!(member.writes(mark, Member::AGENT)?.iter().all(|write| write.namespace != space));

@@ -15,17 +15,20 @@ async fn group_may(member: &Session, group: &str, verb: &str, resource: &str, na
     .await
 }
 
-#[tokio::test]
-async fn the_examples_give_exactly_their_access() -> Result<()> {
-    let (hub, (east, west)) = tokio::try_join!(shared::hub(), shared::members())?;
+/// Two members, each with the namespaces that the examples name.
+async fn members_for_examples() -> Result<(shared::Lease<Member>, shared::Lease<Member>)> {
+    let (east, west) = shared::members().await?;
     for member in [&east, &west] {
         member.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: shop}}}").await?;
         member.apply("{apiVersion: v1, kind: Namespace, metadata: {name: billing}}").await?;
     }
-    let env = unique("env");
-    let renames = [("east", east.name.as_str()), ("west", &west.name), ("env: prod", &format!("{env}: prod"))];
+    Ok((east, west))
+}
 
-    // By name.
+#[tokio::test]
+async fn the_example_by_name_gives_exactly_its_access() -> Result<()> {
+    let (hub, (east, west)) = tokio::try_join!(shared::hub(), members_for_examples())?;
+    let renames = [("east", east.name.as_str()), ("west", &west.name)];
     let by_name = hub.apply(&example("assignment-by-name.yaml", &renames)?).await?;
     let ready = wait_ready(&hub, &by_name).await?;
     for (type_, reason) in
@@ -52,8 +55,17 @@ async fn the_examples_give_exactly_their_access() -> Result<()> {
         sees_pods(member, "ana@example.com", "default", false).await?;
     }
     wait_event(&hub, "ana", "Granted", "User ana@example.com").await?;
+    revoke(&hub, &by_name).await?;
+    assert_eq!(bindings(&east, "shop").await?, Vec::<Value>::new());
+    Ok(())
+}
 
-    // By label, for a group, in the whole cluster. The grant follows the label.
+#[tokio::test]
+async fn the_example_by_label_follows_the_label() -> Result<()> {
+    let (hub, (east, west)) = tokio::try_join!(shared::hub(), shared::members())?;
+    let env = unique("env");
+    let label = format!("{env}: prod");
+    let renames = [("env: prod", label.as_str())];
     set_label(&hub, &east.name, &env, Some("prod")).await?;
     let by_label = hub.apply(&example("assignment-by-label.yaml", &renames)?).await?;
     wait_entry(&hub, &by_label, "audit", "Active", "1 of 1").await?;
@@ -63,15 +75,17 @@ async fn the_examples_give_exactly_their_access() -> Result<()> {
     set_label(&hub, &west.name, &env, Some("prod")).await?;
     wait_entry(&hub, &by_label, "audit", "Active", "2 of 2").await?;
     group_may(&west, "auditors", "list", "pods", "").await?;
+    revoke(&hub, &by_label).await
+}
 
-    // A ClusterPermission of one's own.
+#[tokio::test]
+async fn the_example_permission_gives_exactly_its_access() -> Result<()> {
+    let (hub, (east, _)) = tokio::try_join!(shared::hub(), members_for_examples())?;
+    let renames = [("east", east.name.as_str())];
     let direct = hub.apply(&example("cluster-permission.yaml", &renames)?).await?;
     group_may(&east, "support", "get", "pods/log", "shop").await?;
     assert!(!east.can_i_as("someone", &["support"], "get", "pods/log", "billing").await?);
-
-    for path in [by_name, by_label, direct] {
-        revoke(&hub, &path).await?;
-    }
+    revoke(&hub, &direct).await?;
     assert_eq!(bindings(&east, "shop").await?, Vec::<Value>::new());
     Ok(())
 }

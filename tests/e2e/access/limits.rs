@@ -24,26 +24,43 @@ fn large_permission(bindings: usize) -> Value {
         json!({"name": "b", "namespace": namespace, "roleRef": role, "subjects": [user("u"), user("v")],
             "expiresAt": "2099-01-01T00:00:00Z"})
     };
-    json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": "large"},
+    json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": unique("large")},
         "spec": {"roleBindings": names("space", bindings).iter().map(binding).collect::<Vec<_>>()}})
 }
 
-/// The policies stay within their cost budget at the limits, also when they have to name a key.
-pub async fn are_admitted_and_enforced(hub: &Session) -> Result<()> {
-    let permissions = format!("/apis/{API_VERSION}/namespaces/default/clusterpermissions");
-    hub.create(&format!("{permissions}?dryRun=All"), &large_permission(MAX_OBJECTS)).await?;
-    let mut selecting = large_permission(MAX_OBJECTS);
-    for binding in selecting["spec"]["roleBindings"].as_array_mut().unwrap() {
-        binding.as_object_mut().unwrap().remove("namespace");
-        binding["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "shop"},
+test_on_both_hubs!(
+    the_largest_permission_is_admitted,
+    what_is_past_a_limit_is_refused,
+    the_largest_mra_is_admitted_and_can_be_edited,
+    a_patch_of_the_largest_permission_is_checked,
+    a_patch_that_changes_too_many_selectors_is_refused,
+);
+
+/// As [`large_permission`], with a selector in place of each namespace.
+fn large_selecting_permission(bindings: usize) -> Value {
+    let mut permission = large_permission(bindings);
+    for binding in permission["spec"]["roleBindings"].as_array_mut().unwrap() {
+        let namespace = binding.as_object_mut().unwrap().remove("namespace");
+        binding["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace},
             "matchExpressions": [{"key": "example.com/env", "operator": "NotIn", "values": ["prod", "staging"]}]});
     }
-    hub.create(&format!("{permissions}?dryRun=All"), &selecting).await?;
-    let mut slip = large_permission(MAX_OBJECTS);
-    slip["spec"]["roleBindings"][MAX_OBJECTS - 1]["subjects"][1]["oops"] = json!(1);
+    permission
+}
+
+async fn the_largest_permission_is_admitted(hub: &Session) -> Result<()> {
+    for permission in [large_permission(MAX_OBJECTS), large_selecting_permission(MAX_OBJECTS)] {
+        hub.create(&format!("{PERMISSIONS}?dryRun=All"), &permission).await?;
+    }
+    Ok(())
+}
+
+/// The policies stay within their cost budget at the limits, also when they have to name a key.
+async fn what_is_past_a_limit_is_refused(hub: &Session) -> Result<()> {
+    let mut typo = large_permission(MAX_OBJECTS);
+    typo["spec"]["roleBindings"][MAX_OBJECTS - 1]["subjects"][1]["oops"] = json!(1);
     for (collection, object, text) in [
-        (permissions.as_str(), slip, "unknown key `oops`".to_owned()),
-        (&permissions, large_permission(MAX_OBJECTS + 1), format!("at most {MAX_OBJECTS} ")),
+        (PERMISSIONS, typo, "unknown key `oops`".to_owned()),
+        (PERMISSIONS, large_permission(MAX_OBJECTS + 1), format!("at most {MAX_OBJECTS} ")),
         (MRAS, large_mra(MAX_ASSIGNMENTS + 1, 1, 1), format!("at most {MAX_ASSIGNMENTS} items")),
         (MRAS, large_mra(1, MAX_NAMESPACES + 1, 1), format!("at most {MAX_NAMESPACES} items")),
         (MRAS, large_mra(1, 1, MAX_CLUSTER_NAMES + 1), format!("at most {MAX_CLUSTER_NAMES} items")),
@@ -51,18 +68,59 @@ pub async fn are_admitted_and_enforced(hub: &Session) -> Result<()> {
         let message = refusal(hub, collection, &object).await?;
         assert!(message.contains(&text), "{message}");
     }
+    Ok(())
+}
+
+async fn the_largest_mra_is_admitted_and_can_be_edited(hub: &Session) -> Result<()> {
     let mut largest = large_mra(MAX_ASSIGNMENTS, MAX_NAMESPACES, MAX_CLUSTER_NAMES);
     let path = hub.apply_json(&largest).await?;
     largest["spec"]["subject"] = user("v");
     hub.apply_json(&largest).await?;
+    for assignment in largest["spec"]["roleAssignments"].as_array_mut().unwrap().iter_mut().skip(1) {
+        assignment["clusterSelection"]["labelSelector"]["matchLabels"]["none"] = json!("other");
+    }
+    hub.patch(&path, &json!({"spec": largest["spec"]})).await?;
+    hub.delete(&path).await
+}
+
+async fn a_patch_of_the_largest_permission_is_checked(hub: &Session) -> Result<()> {
+    let stored = large_selecting_permission(MAX_OBJECTS);
+    let path = hub.apply_json(&stored).await?;
+    let last = format!("/spec/roleBindings/{}", MAX_OBJECTS - 1);
+    for (null_at, lost) in [("/expiresAt", "`expiresAt`"), ("/namespaceSelector/matchLabels", "a selector term")] {
+        let nulled = edited(&stored, &format!("{last}{null_at}"), |value| *value = Value::Null);
+        let error = hub.patch(&path, &json!({"spec": nulled["spec"]})).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("may have lost {lost}")), "{error}");
+    }
+    let mut renewed = stored["spec"].clone();
+    let bindings = renewed["roleBindings"].as_array_mut().unwrap();
+    bindings.remove(0);
+    for binding in bindings {
+        binding["expiresAt"] = json!("2098-01-01T00:00:00Z");
+    }
+    hub.patch(&path, &json!({"spec": renewed})).await?;
+    hub.delete(&path).await
+}
+
+async fn a_patch_that_changes_too_many_selectors_is_refused(hub: &Session) -> Result<()> {
+    let stored = large_selecting_permission(101);
+    let path = hub.apply_json(&stored).await?;
+    let changing = |count| {
+        let mut spec = stored["spec"].clone();
+        for binding in spec["roleBindings"].as_array_mut().unwrap().iter_mut().take(count) {
+            binding["name"] = json!("renamed");
+        }
+        json!({"spec": spec})
+    };
+    let error = hub.patch(&path, &changing(101)).await.unwrap_err().to_string();
+    assert!(error.contains("over 100 changed selectors"), "{error}");
+    hub.patch(&path, &changing(100)).await?;
     hub.delete(&path).await
 }
 
 #[tokio::test]
-async fn the_limits_hold_and_too_many_bindings_block_no_others() -> Result<()> {
+async fn too_many_bindings_block_no_others() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
-    wait_guarded(&hub).await?;
-    are_admitted_and_enforced(&hub).await?;
 
     // The namespaces do not exist, so this costs the member nothing, and gives the longest status.
     let (ana, here) = (unique("ana"), named(&[&member.name]));

@@ -1,19 +1,42 @@
 //! Role assignments, from an MRA on the hub to an access review on the member.
 
+/// Makes two tests of each function that takes a hub: one on the shared hub, and one on [`oldest_hub`].
+macro_rules! test_on_both_hubs {
+    ($($test:ident),+ $(,)?) => {
+        mod newest_hub {$(
+            #[tokio::test]
+            async fn $test() -> anyhow::Result<()> {
+                let hub = lanyard_tests::shared::hub().await?;
+                crate::access::wait_guarded(&hub).await?;
+                super::$test(&hub).await
+            }
+        )+}
+        mod oldest_hub {$(
+            #[tokio::test]
+            async fn $test() -> anyhow::Result<()> {
+                super::$test(crate::access::oldest_hub().await?).await
+            }
+        )+}
+    };
+}
+
 mod cli;
 mod escalation;
 mod expiry;
 mod grants;
 mod limits;
 mod model;
+mod patches;
 mod revocation;
-mod slips;
+mod typos;
 
 use lanyard_api::assignment::{GLOBAL_NAMESPACE, permission_name};
-use lanyard_tests::prelude::*;
+use lanyard_tests::{prelude::*, tools::KUBERNETES_1_30};
+use tokio::sync::OnceCell;
 
 const API_VERSION: &str = "rbac.open-cluster-management.io/v1alpha1";
 const MRAS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/open-cluster-management-global-set/multiclusterroleassignments";
+const PERMISSIONS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/clusterpermissions";
 const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
@@ -135,16 +158,34 @@ async fn refusal(session: &Session, collection: &str, object: &Value) -> Result<
     Ok(answer["message"].as_str().unwrap_or_default().to_owned())
 }
 
+/// The oldest supported hub, with no shim. Its chart has been uninstalled, which the CRDs and policies must outlive.
+async fn oldest_hub() -> Result<&'static Hub> {
+    static HUB: OnceCell<Hub> = OnceCell::const_new();
+    HUB.get_or_try_init(|| async {
+        let hub = Hub::install(&Plane::new("old-hub").version(KUBERNETES_1_30).start().await?, &[]).await?;
+        hub.helm(&["uninstall", "lanyard-hub", "-n", NAMESPACE]).await?;
+        wait_guarded(&hub).await?;
+        Ok(hub)
+    })
+    .await
+}
+
+/// A copy of `object` with an edit at a JSON pointer.
+fn edited(object: &Value, at: &str, edit: impl FnOnce(&mut Value)) -> Value {
+    let mut object = object.clone();
+    edit(object.pointer_mut(at).expect("a path in the object"));
+    object
+}
+
 /// An API server takes a moment to load a new chart's policies, and loads each when it has seen its binding.
 async fn wait_guarded(hub: &Session) -> Result<()> {
-    let mut slip = mra("probe", user("u"), &[assignment("a", "view", &[], named(&["c"]))]);
-    slip["stray"] = json!(1);
+    let mut typo = mra("probe", user("u"), &[assignment("a", "view", &[], named(&["c"]))]);
+    typo["oops"] = json!(1);
     let permission = json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": "probe"},
-        "spec": {}, "stray": 1});
-    let collection = format!("/apis/{API_VERSION}/namespaces/default/clusterpermissions");
+        "spec": {}, "oops": 1});
     eventually("the policies are in force", || async {
-        for message in [refusal(hub, MRAS, &slip).await?, refusal(hub, &collection, &permission).await?] {
-            ensure!(message.contains("unknown key `stray`"), "{message}");
+        for message in [refusal(hub, MRAS, &typo).await?, refusal(hub, PERMISSIONS, &permission).await?] {
+            ensure!(message.contains("unknown key `oops`"), "{message}");
         }
         Ok(())
     })

@@ -16,6 +16,15 @@ struct Model {
     labels: BTreeMap<(&'static str, &'static str), &'static str>,
 }
 
+async fn hub_without_agents() -> Result<Hub> {
+    let plane = shared::bare().await?;
+    let hub = Hub::on(&plane, &[]).await?;
+    for name in FLEET {
+        add_silent_cluster(&hub, name).await?;
+    }
+    Ok(hub)
+}
+
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -71,9 +80,8 @@ fn random_assignment(rng: &mut Rng, name: &str) -> Value {
         }
     };
     let namespaces: Vec<_> = (0..rng.usize(..4)).map(|_| pick(rng, &["a", "b", "c"])).collect();
-    // An assignment cannot become cluster-wide under the same name.
-    let name = format!("{name}-{}", namespaces.is_empty());
-    let mut assignment = assignment(&name, pick(rng, &["view", "edit"]), &namespaces, selection);
+    let mut assignment = assignment(name, pick(rng, &["view", "edit"]), &namespaces, selection);
+    assignment["allNamespaces"] = json!(namespaces.is_empty());
     if rng.bool() {
         assignment["expiresAt"] = json!(pick(rng, &["2020-01-01T00:00:00Z", "2099-01-01T00:00:00Z"]));
     }
@@ -149,7 +157,9 @@ async fn random_change(hub: &Hub, model: &mut Model, rng: &mut Rng) -> Result<()
     Ok(())
 }
 
-async fn planned_bindings_equal_the_model(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn planned_bindings_equal_the_model() -> Result<()> {
+    let hub = &hub_without_agents().await?;
     let seed = std::env::var("LANYARD_TEST_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let (mut model, mut rng, mut compared) = (Model::default(), Rng::with_seed(seed), 0);
     for round in 0..30 {
@@ -175,7 +185,9 @@ fn writes(hub: &Hub, mark: lanyard_tests::AuditMark) -> Result<BTreeSet<String>>
     Ok(ours.map(|write| format!("{} {}/{}", write.resource, write.namespace, write.name)).collect())
 }
 
-async fn only_what_changed_is_written(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn only_what_changed_is_written() -> Result<()> {
+    let hub = &hub_without_agents().await?;
     let path = hub.apply_json(&mra("still", user("ana"), &[assignment("a", "view", &[], named(&FLEET))])).await?;
     let moving = hub.apply_json(&mra("moving", user("ana"), &[assignment("a", "view", &[], labelled("on"))])).await?;
     wait_status(hub, &path, |mra| condition(mra, "Applied")["status"] == "True").await?;
@@ -207,7 +219,9 @@ async fn only_what_changed_is_written(hub: &Hub) -> Result<()> {
     Ok(())
 }
 
-async fn a_namespace_without_a_cluster_says_so(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn a_namespace_without_a_cluster_says_so() -> Result<()> {
+    let hub = &hub_without_agents().await?;
     hub.create("/api/v1/namespaces", &json!({"metadata": {"name": "karmada-es-later"}})).await?;
     let mut path = String::new();
     for namespace in ["default", "karmada-es-later"] {
@@ -224,7 +238,9 @@ async fn a_namespace_without_a_cluster_says_so(hub: &Hub) -> Result<()> {
     hub.wait_for(&path, |permission| condition(permission, "Validation").is_null()).await.map(drop)
 }
 
-async fn a_refused_write_is_an_error_that_holds_up_no_other(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn a_refused_write_is_an_error_that_holds_up_no_other() -> Result<()> {
+    let hub = &hub_without_agents().await?;
     let cluster = json!({"metadata": {"name": "bare"}, "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "spec": {"syncMode": "Pull"}});
     hub.create(CLUSTERS, &cluster).await?;
     let path =
@@ -235,35 +251,23 @@ async fn a_refused_write_is_an_error_that_holds_up_no_other(hub: &Hub) -> Result
     wait_status(hub, &path, |mra| condition(mra, "Applied")["status"] == "True").await.map(drop)
 }
 
-async fn the_shim_refuses_a_slip_that_admission_missed(hub: &Hub) -> Result<()> {
+#[tokio::test]
+async fn the_shim_refuses_a_typo_that_admission_missed() -> Result<()> {
+    let hub = &hub_without_agents().await?;
     let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
     hub.delete(&format!("{bindings}/lanyard-multiclusterroleassignments-typos")).await?;
-    let path = hub.apply_json(&mra("slip", user("ana"), &[assignment("a", "view", &["dev"], named(&["c0"]))])).await?;
-    let valid = hub.wait_for(&permission_of("slip", "c0"), |_| true).await?;
+    let path = hub.apply_json(&mra("typo", user("ana"), &[assignment("a", "view", &["dev"], named(&["c0"]))])).await?;
+    let valid = hub.wait_for(&permission_of("typo", "c0"), |_| true).await?;
     for (key, value) in [("targetNamespace", json!(["dev"])), ("targetNamespaces", Value::Null)] {
-        let mut slip = assignment("a", "view", &[], named(&["c0", "c1"]));
-        slip[key] = value;
-        let slip = mra("slip", user("ana"), &[slip]);
-        eventually("the policy is out of force", || hub.apply_json(&slip)).await?;
+        let mut typo = assignment("a", "view", &[], named(&["c0", "c1"]));
+        typo[key] = value;
+        let typo = mra("typo", user("ana"), &[typo]);
+        eventually("the policy is out of force", || hub.apply_json(&typo)).await?;
         let refused = wait_status(hub, &path, |mra| says(condition(mra, "Validated"), &format!("{key}`"))).await?;
         assert_eq!(condition(&refused, "Ready")["reason"], "InvalidSpec");
-        assert_eq!(hub.get(&permission_of("slip", "c0")).await?, valid);
-        assert_eq!(hub.get_opt(&permission_of("slip", "c1")).await?, None);
+        assert_eq!(hub.get(&permission_of("typo", "c0")).await?, valid);
+        assert_eq!(hub.get_opt(&permission_of("typo", "c1")).await?, None);
     }
     hub.delete(&path).await?;
-    hub.wait_for(&permission_of("slip", "c0"), |now| now["metadata"]["deletionTimestamp"].is_string()).await.map(drop)
-}
-
-#[tokio::test]
-async fn the_shim_plans_what_a_simple_model_does() -> Result<()> {
-    let plane = shared::bare().await?;
-    let hub = Hub::on(&plane, &[]).await?;
-    for name in FLEET {
-        add_silent_cluster(&hub, name).await?;
-    }
-    planned_bindings_equal_the_model(&hub).await?;
-    only_what_changed_is_written(&hub).await?;
-    a_namespace_without_a_cluster_says_so(&hub).await?;
-    a_refused_write_is_an_error_that_holds_up_no_other(&hub).await?;
-    the_shim_refuses_a_slip_that_admission_missed(&hub).await
+    hub.wait_for(&permission_of("typo", "c0"), |now| now["metadata"]["deletionTimestamp"].is_string()).await.map(drop)
 }

@@ -83,6 +83,7 @@ spec:
                 required:
                 - rules
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               clusterRoleBinding:
                 description: One ClusterRoleBinding. Ignored when clusterRoleBindings has entries.
@@ -172,6 +173,7 @@ spec:
                     nullable: true
                     type: array
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: give subject or subjects

@@ -48,6 +48,12 @@ spec:
                 description: Each gives one ClusterRole on some clusters.
                 items:
                   properties:
+                    allNamespaces:
+                      description: >-
+                        If true, the role applies in the whole cluster. A patch that adds a
+                        cluster-wide assignment must say so here.
+                      nullable: true
+                      type: boolean
                     clusterRole:
                       description: A ClusterRole that exists on the members.
                       maxLength: 253
@@ -133,8 +139,8 @@ spec:
                       type: string
                     targetNamespaces:
                       description: |-
-                        The members' namespaces in which the role applies; they are never created. Without this key the role applies in
-                        the whole cluster.
+                        The members' namespaces in which the role applies; they are never created. Give this or allNamespaces. With
+                        neither, the role applies in the whole cluster.
                       items:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

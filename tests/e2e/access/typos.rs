@@ -1,9 +1,18 @@
-//! A slip never widens a grant. None of these requests asks for strict validation, as helm and GitOps tools do not.
+//! A typo never widens a grant. None of these requests asks for strict validation, as helm and GitOps tools do not.
 
 use super::*;
-use lanyard_tests::tools::KUBERNETES_1_30;
 
-const PERMISSIONS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/clusterpermissions";
+test_on_both_hubs!(
+    an_unknown_key_or_a_null_is_refused_at_any_depth,
+    a_typo_in_an_mra_is_refused_by_name,
+    a_typo_in_a_permission_is_refused_by_name,
+    client_side_apply_cannot_hide_a_null,
+    a_merge_patch_is_checked_for_typos,
+    server_side_apply_can_take_any_part_away,
+);
+
+const FIRST: &str = "/spec/roleAssignments/0";
+const SECOND: &str = "/spec/roleAssignments/1";
 
 fn selector() -> Value {
     json!({"matchLabels": {"env": "none"}, "matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]})
@@ -14,7 +23,7 @@ fn full_mra() -> Value {
     let mut by_label = assignment("b", "view", &["dev"], json!({"type": "labelSelector", "labelSelector": selector()}));
     by_label["expiresAt"] = json!("2099-01-01T00:00:00Z");
     let subject = json!({"kind": "ServiceAccount", "name": "ci", "namespace": "ci", "apiGroup": ""});
-    mra(&unique("slip"), subject, &[assignment("a", "view", &["dev"], named(&["nowhere"])), by_label])
+    mra(&unique("typo"), subject, &[assignment("a", "view", &["dev"], named(&["nowhere"])), by_label])
 }
 
 fn full_permission() -> Value {
@@ -24,7 +33,7 @@ fn full_permission() -> Value {
         "expiresAt": "2099-01-01T00:00:00Z"});
     let mut narrow = wide.clone();
     narrow["namespaceSelector"] = selector();
-    json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": unique("slip")}, "spec": {
+    json!({"apiVersion": API_VERSION, "kind": "ClusterPermission", "metadata": {"name": unique("typo")}, "spec": {
         "clusterRole": {"rules": rules},
         "clusterRoleBinding": wide,
         "clusterRoleBindings": [wide],
@@ -46,12 +55,6 @@ fn objects(value: &Value, at: String) -> Vec<String> {
     below.chain(value.is_object().then(|| at.clone())).collect()
 }
 
-fn edited(object: &Value, at: &str, edit: impl FnOnce(&mut Value)) -> Value {
-    let mut object = object.clone();
-    edit(object.pointer_mut(at).expect("a path in the object"));
-    object
-}
-
 fn renamed(object: &Value, at: &str, from: &str, to: &str) -> Value {
     edited(object, at, |parent| parent[to] = parent.as_object_mut().unwrap().remove(from).unwrap())
 }
@@ -62,8 +65,7 @@ async fn assert_refused(hub: &Session, collection: &str, object: &Value, text: &
     Ok(())
 }
 
-async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
-    wait_guarded(hub).await?;
+async fn an_unknown_key_or_a_null_is_refused_at_any_depth(hub: &Session) -> Result<()> {
     let (good, permission) = (full_mra(), full_permission());
     for (collection, good) in [(MRAS, &good), (PERMISSIONS, &permission)] {
         hub.create(&format!("{collection}?dryRun=All"), good).await?;
@@ -78,41 +80,56 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
             }
         }
     }
+    Ok(())
+}
 
-    let (first, second) = ("/spec/roleAssignments/0", "/spec/roleAssignments/1");
+async fn a_typo_in_an_mra_is_refused_by_name(hub: &Session) -> Result<()> {
+    let good = full_mra();
     let (selection, selector) =
-        (format!("{second}/clusterSelection"), format!("{second}/clusterSelection/labelSelector"));
+        (format!("{SECOND}/clusterSelection"), format!("{SECOND}/clusterSelection/labelSelector"));
+    let cluster_wide = edited(&good, FIRST, |a| *a = assignment("a", "view", &[], named(&["nowhere"])));
     let testing = |key: &str, operator: &str, values: &[&str]| {
         edited(&good, &selector, |s| {
             s["matchExpressions"][0] = json!({"key": key, "operator": operator, "values": values})
         })
     };
     hub.create(&format!("{MRAS}?dryRun=All"), &testing("example.com/Env_1", "In", &["", "A_b.c-1"])).await?;
-    for (slip, text) in [
-        (renamed(&good, first, "targetNamespaces", "targetNamespace"), "`targetNamespace` in spec.roleAssignments[]"),
-        (renamed(&good, second, "expiresAt", "expires"), "`expires`"),
+    for (typo, text) in [
+        (renamed(&good, FIRST, "targetNamespaces", "targetNamespace"), "`targetNamespace` in spec.roleAssignments[]"),
+        (renamed(&good, SECOND, "expiresAt", "expires"), "`expires`"),
         (renamed(&good, &selector, "matchLabels", "matchLabel"), "`matchLabel`"),
         (renamed(&good, &format!("{selector}/matchExpressions/0"), "values", "value"), "`value`"),
-        (edited(&good, first, |a| a["targetNamespaces"] = json!([])), "targetNamespaces"),
-        (edited(&good, first, |a| a["targetNamespaces"] = json!([""])), "targetNamespaces"),
+        (edited(&good, FIRST, |a| a["targetNamespaces"] = json!([])), "targetNamespaces"),
+        (edited(&good, FIRST, |a| a["targetNamespaces"] = json!([""])), "targetNamespaces"),
         (edited(&good, &selector, |s| *s = json!({"matchLabels": {}})), "empty selector"),
         (edited(&good, &selector, |s| s["matchExpressions"][0]["values"] = json!([])), "`values`"),
         (edited(&good, &selection, |s| s["clusterNames"] = json!(["east"])), "clusterSelection needs"),
         (edited(&good, "/spec/subject", |s| s["kind"] = json!("User")), "subject.namespace"),
-        (edited(&good, second, |a| a["name"] = json!("a")), "two different assignments are named a"),
+        (edited(&good, SECOND, |a| a["name"] = json!("a")), "two different assignments are named a"),
         (testing("env", "NotIn", &["prod, staging"]), "not a label value"),
         (testing("env", "NotIn", &[""]), "empty value"),
         (testing("", "DoesNotExist", &[]), "not a label key"),
         (testing("env=prod", "DoesNotExist", &[]), "`env=prod` is not a label key"),
         (edited(&good, &selector, |s| s["matchLabels"]["env"] = json!("a b")), "`matchLabels`"),
-        (edited(&good, second, |a| a["expiresAt"] = json!("9999-12-31T23:59:59Z")), "before the year 9999"),
+        (edited(&good, SECOND, |a| a["expiresAt"] = json!("9999-12-31T23:59:59Z")), "before the year 9999"),
         (edited(&good, "/spec/subject", |s| s["namespace"] = json!("CI")), "subject.namespace"),
-        (edited(&good, first, |a| a["clusterRole"] = json!("..")), "`clusterRole`"),
+        (edited(&good, FIRST, |a| a["clusterRole"] = json!("..")), "`clusterRole`"),
+        (edited(&good, FIRST, |a| a["allNamespaces"] = json!(true)), "and not both"),
+        (edited(&cluster_wide, FIRST, |a| a["allNamespaces"] = json!(false)), "give either `targetNamespaces` or"),
+        (
+            edited(&cluster_wide, FIRST, |a| a["allNamespaces"] = Value::Null),
+            "`allNamespaces` in spec.roleAssignments[] is null",
+        ),
     ] {
-        assert_refused(hub, MRAS, &slip, text).await?;
+        assert_refused(hub, MRAS, &typo, text).await?;
     }
+    Ok(())
+}
+
+async fn a_typo_in_a_permission_is_refused_by_name(hub: &Session) -> Result<()> {
+    let permission = full_permission();
     let (rule, binding) = ("/spec/clusterRole/rules/0", "/spec/roleBindings/0");
-    for (slip, text) in [
+    for (typo, text) in [
         (renamed(&permission, rule, "resourceNames", "resourceName"), "`resourceName`"),
         (edited(&permission, rule, |r| r["resourceNames"] = json!([])), "resourceNames"),
         (edited(&permission, binding, |b| b["namespaceSelector"] = json!({})), "empty selector"),
@@ -125,27 +142,38 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
         ),
         (edited(&permission, binding, |b| b["expiresAt"] = json!("9999-12-31T23:59:59Z")), "before the year 9999"),
     ] {
-        assert_refused(hub, PERMISSIONS, &slip, text).await?;
+        assert_refused(hub, PERMISSIONS, &typo, text).await?;
     }
+    Ok(())
+}
 
-    // Updates: a merge patch and client-side apply lose a null before admission.
-    let nulled = edited(&good, first, |a| a["targetNamespaces"] = Value::Null);
+async fn client_side_apply_cannot_hide_a_null(hub: &Session) -> Result<()> {
+    let good = full_mra();
+    let nulled = edited(&good, FIRST, |a| a["targetNamespaces"] = Value::Null);
     let apply = |object: &Value| hub.kubectl(&["apply", "--validate=false", "-f", "-"]).stdin(object.to_string());
     assert!(apply(&nulled).fails().await?.contains("`targetNamespaces` is null"));
     apply(&good).await?;
     let path = hub.path_of(&good).await?;
-    let no_expiry = edited(&good, second, |a| a["expiresAt"] = Value::Null);
+    let no_expiry = edited(&good, SECOND, |a| a["expiresAt"] = Value::Null);
     assert!(apply(&no_expiry).fails().await?.contains("`expiresAt`"));
+    hub.delete(&path).await
+}
+
+async fn a_merge_patch_is_checked_for_typos(hub: &Session) -> Result<()> {
+    let good = full_mra();
+    let path = hub.apply_json(&good).await?;
+    let nulled = edited(&good, FIRST, |a| a["targetNamespaces"] = Value::Null);
     for (patch, text) in
         [(json!({"spec": nulled["spec"]}), "`targetNamespaces`"), (json!({"expiresAt": "x"}), "top level")]
     {
         let error = hub.patch(&path, &patch).await.unwrap_err().to_string();
         assert!(error.contains(text), "{error}");
     }
-    hub.delete(&path).await?;
+    hub.delete(&path).await
+}
 
-    // Taking a part away with server-side apply is no slip.
-    let mut shrinking = permission;
+async fn server_side_apply_can_take_any_part_away(hub: &Session) -> Result<()> {
+    let mut shrinking = full_permission();
     shrinking["metadata"]["namespace"] = json!("default");
     let path = hub.apply_json(&shrinking).await?;
     for (at, key) in [
@@ -161,19 +189,4 @@ async fn slips_are_refused_by_name(hub: &Session) -> Result<()> {
     hub.apply_json(&edited(&shrinking, "/spec", |spec| *spec = json!({}))).await?;
     assert_eq!(hub.get(&path).await?["spec"], json!({}));
     hub.delete(&path).await
-}
-
-#[tokio::test]
-async fn admission_refuses_a_slip_at_any_depth() -> Result<()> {
-    slips_are_refused_by_name(&shared::hub().await?.plane).await
-}
-
-#[tokio::test]
-async fn the_policies_work_on_the_oldest_hub_and_outlive_the_chart() -> Result<()> {
-    let hub = Hub::install(&Plane::new("old-hub").version(KUBERNETES_1_30).start().await?, &[]).await?;
-    hub.helm(&["uninstall", "lanyard-hub", "-n", NAMESPACE]).await?;
-    slips_are_refused_by_name(&hub).await?;
-    limits::are_admitted_and_enforced(&hub).await?;
-    escalation::authors_need_the_right_everywhere(&hub).await?;
-    escalation::agents_change_only_their_finalizers(&hub).await
 }

@@ -1,0 +1,141 @@
+//! Writes the MRA to the hub.
+
+use anyhow::{Context, bail, ensure};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+};
+use lanyard_api::{
+    assignment::{MulticlusterRoleAssignment, MulticlusterRoleAssignmentSpec},
+    raw::Raw,
+};
+use lanyard_daemon::{errors::code, read};
+use serde_json::json;
+use std::fmt;
+
+const FIELD_MANAGER: &str = "lanyard";
+
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Created,
+    Renewed,
+    Unchanged,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Created => "created",
+            Self::Renewed => "renewed",
+            Self::Unchanged => "unchanged",
+        })
+    }
+}
+
+/// Creates the MRA, or renews the one that grants the same. Replacing any other would revoke what that one grants.
+pub async fn create_or_renew(
+    client: &Client,
+    namespace: &str,
+    wanted: &MulticlusterRoleAssignment,
+) -> anyhow::Result<(ObjectMeta, Outcome)> {
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
+    match Api::namespaced(client.clone(), namespace).create(&params, wanted).await {
+        Ok(created) => Ok((created.metadata, Outcome::Created)),
+        Err(error) => match code(&error) {
+            Some(409) => renew(&Api::namespaced(client.clone(), namespace), wanted).await,
+            Some(404) => {
+                Err(error).context("cannot create the MRA: check that this context is a hub, and --mra-namespace")
+            }
+            _ => Err(error).context("cannot create the MRA"),
+        },
+    }
+}
+
+async fn renew(
+    api: &Api<Raw<MulticlusterRoleAssignment>>,
+    wanted: &MulticlusterRoleAssignment,
+) -> anyhow::Result<(ObjectMeta, Outcome)> {
+    let name = wanted.name_any();
+    let Some(stored) = read::get(api, &name).await.context("cannot read the MRA")? else {
+        bail!("the MRA {name} was deleted just now: run the command again");
+    };
+    let stored = stored.decoded()?;
+    ensure!(
+        stored.metadata.deletion_timestamp.is_none(),
+        "the MRA {name} is still being revoked: wait for that, or give this grant another --name"
+    );
+    let stored_spec = stored.strict_spec().with_context(|| {
+        format!("cannot decode the spec of the MRA {name}: fix or delete it, or give this grant another --name")
+    })?;
+    let Some(renewed) = with_expiry_of(&stored_spec, &wanted.spec) else {
+        bail!("the MRA {name} exists and grants something else: give this one another --name");
+    };
+    if renewed == stored_spec {
+        return Ok((stored.metadata, Outcome::Unchanged));
+    }
+    let patch = json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "spec": renewed});
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+    let written = read::guarded(api).patch(&name, &params, &Patch::Merge(patch)).await;
+    Ok((written.context("cannot renew the MRA")?.meta().clone(), Outcome::Renewed))
+}
+
+/// The stored spec with the wanted expiry, or `None` if the two differ in what they grant.
+fn with_expiry_of(
+    stored: &MulticlusterRoleAssignmentSpec,
+    wanted: &MulticlusterRoleAssignmentSpec,
+) -> Option<MulticlusterRoleAssignmentSpec> {
+    let ([old], [new]) = (stored.role_assignments.as_slice(), wanted.role_assignments.as_slice()) else {
+        return None;
+    };
+    // `allNamespaces` is not compared: in a valid spec it only confirms what `targetNamespaces` says.
+    let grants_the_same = stored.check().is_ok()
+        && stored.subject == wanted.subject
+        && old.name == new.name
+        && old.cluster_role == new.cluster_role
+        && old.target_namespaces == new.target_namespaces
+        && old.cluster_selection == new.cluster_selection
+        && old.expires_at.is_some() == new.expires_at.is_some();
+    if !grants_the_same {
+        return None;
+    }
+    let mut assignment = old.clone();
+    assignment.expires_at = new.expires_at.clone();
+    Some(MulticlusterRoleAssignmentSpec { subject: stored.subject.clone(), role_assignments: vec![assignment] })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::Value;
+
+    fn spec(extra: Value) -> MulticlusterRoleAssignmentSpec {
+        let selection = json!({"type": "clusterNames", "clusterNames": ["east"]});
+        let mut assignment = json!({"name": "view", "clusterRole": "view", "clusterSelection": selection});
+        assignment.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        serde_json::from_value(json!({"subject": {"kind": "User", "name": "ana"}, "roleAssignments": [assignment]}))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_renewal_changes_only_the_expiry() {
+        let stored = spec(json!({"expiresAt": "2030-01-01T00:00:00Z"}));
+        let wanted = spec(json!({"expiresAt": "2031-01-01T00:00:00Z", "allNamespaces": true}));
+        assert_eq!(with_expiry_of(&stored, &wanted), Some(spec(json!({"expiresAt": "2031-01-01T00:00:00Z"}))));
+    }
+
+    #[test]
+    fn another_grant_is_never_replaced() {
+        let standing = spec(json!({"allNamespaces": true}));
+        for difference in [
+            json!({"expiresAt": "2030-01-01T00:00:00Z"}),
+            json!({"targetNamespaces": ["shop"]}),
+            json!({"clusterRole": "admin"}),
+            json!({"clusterSelection": {"type": "clusterNames", "clusterNames": ["west"]}}),
+        ] {
+            let other = spec(difference);
+            assert_eq!(with_expiry_of(&standing, &other), None);
+            assert_eq!(with_expiry_of(&other, &standing), None);
+        }
+        assert_eq!(with_expiry_of(&spec(json!({"allNamespaces": false})), &standing), None);
+    }
+}
