@@ -1,11 +1,14 @@
 //! The hub's side: enrollment, cluster health, departures and role assignments, and the gateway as its own process.
 
-pub mod assignment;
+mod access;
 mod departure;
 mod enrollment;
+mod fanout;
+mod fleet;
 mod gateway;
 mod health;
 
+use fleet::Fleet;
 use kube::{Api, Client, runtime::watcher};
 use lanyard_api::cluster::Cluster;
 use lanyard_daemon::{
@@ -43,11 +46,16 @@ type ClusterListener = Box<dyn Fn(&ObjectKey, Option<&Cluster>, Option<&Cluster>
 struct Context {
     options: Options,
     client: Client,
+    fleet: Fleet,
     clusters: Mirror<Cluster>,
     cluster_listeners: Mutex<Vec<ClusterListener>>,
 }
 
 impl Context {
+    async fn watch_fleet(self: Arc<Self>) -> anyhow::Result<()> {
+        self.fleet.watch(self.client.clone()).await
+    }
+
     /// Calls `listener` for each Cluster known now, and from then on with the old and new state of each that changes.
     fn on_cluster(&self, listener: impl Fn(&ObjectKey, Option<&Cluster>, Option<&Cluster>) + Send + 'static) {
         let mut listeners = self.cluster_listeners.lock();
@@ -75,16 +83,18 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
         let context = Arc::new(Context {
             options: options.clone(),
             client: daemon.link.client(),
+            fleet: Fleet::default(),
             clusters: Mirror::default(),
             cluster_listeners: Mutex::default(),
         });
         let mut parts = JoinSet::new();
+        parts.spawn(context.clone().watch_fleet());
         parts.spawn(context.clone().follow_clusters());
         parts.spawn(enrollment::run(context.clone()));
         parts.spawn(gateway::withdraw_when_unavailable(daemon.link.client()));
         parts.spawn(health::run(context.clone()));
         parts.spawn(departure::run(context.clone()));
-        parts.spawn(assignment::run(context));
+        parts.spawn(access::run(context));
         leader::until_one_fails(parts).await
     };
     tokio::select! {

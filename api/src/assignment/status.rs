@@ -118,6 +118,17 @@ pub enum Phase {
     Expired,
 }
 
+impl Phase {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "Pending",
+            Self::Active => "Active",
+            Self::Error => "Error",
+            Self::Expired => "Expired",
+        }
+    }
+}
+
 #[test]
 fn the_record_of_lost_permissions_is_bounded_and_leaves_no_cluster_out() {
     let cluster = |i: usize| format!("{i:048}").parse::<ClusterName>().unwrap();

@@ -1,3 +1,5 @@
+//! The gauges for role assignments.
+
 use lanyard_api::{ClusterName, assignment::MulticlusterRoleAssignmentStatus};
 use lanyard_daemon::metrics::register;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
@@ -21,7 +23,7 @@ pub fn set_revocations(cluster: &ClusterName, pending: usize) {
 
 pub fn count_assignments(status: &MulticlusterRoleAssignmentStatus, sign: i64) {
     for entry in &status.role_assignments {
-        ASSIGNMENTS.get_or_create(&[("status", format!("{:?}", entry.status))]).inc_by(sign);
+        ASSIGNMENTS.get_or_create(&[("status", entry.status.as_str().to_owned())]).inc_by(sign);
     }
 }
 

@@ -1,0 +1,65 @@
+//! An MRA as the shim keeps it.
+
+use super::plan::Plan;
+use crate::fanout::{ChildName, Digest};
+use kube::{ResourceExt, api::ObjectMeta};
+use lanyard_api::{
+    assignment::{FINALIZER, MulticlusterRoleAssignment, MulticlusterRoleAssignmentStatus, permission_name},
+    raw::Raw,
+};
+use lanyard_daemon::ObjectKey;
+use std::sync::Arc;
+
+pub struct Assignment {
+    pub meta: ObjectMeta,
+    /// The error says why the spec is refused.
+    pub plan: Result<Arc<Plan>, String>,
+    pub status: MulticlusterRoleAssignmentStatus,
+    spec: Digest,
+}
+
+/// The name of the ClusterPermissions of the MRA with this key.
+pub fn child_name(mra: &ObjectKey) -> ChildName {
+    ChildName::new(&permission_name(&mra.namespace, &mra.name))
+}
+
+fn plan(raw: &Raw<MulticlusterRoleAssignment>) -> anyhow::Result<Plan> {
+    Ok(Plan::new(&raw.namespace().unwrap_or_default(), &raw.name_any(), &raw.strict_spec()?)?)
+}
+
+impl Assignment {
+    pub fn new(raw: Raw<MulticlusterRoleAssignment>) -> Self {
+        Self {
+            plan: plan(&raw).map(Arc::new).map_err(|error| error.to_string()),
+            status: raw.status(),
+            spec: Digest::of(&raw.rest.get("spec")),
+            meta: ObjectMeta { managed_fields: None, annotations: None, ..raw.metadata },
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of(&self.meta)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.meta.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.meta.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// The plan, unless the MRA is refused or being deleted.
+    pub fn in_force(&self) -> Option<&Plan> {
+        if self.is_deleting() { None } else { self.plan.as_deref().ok() }
+    }
+
+    /// Whether both want the same ClusterPermissions. A generation alone is no proof, as a restored hub counts it again.
+    pub fn wants_the_same_as(&self, other: &Self) -> bool {
+        self.meta.uid == other.meta.uid
+            && self.meta.generation == other.meta.generation
+            && self.spec == other.spec
+            && self.is_deleting() == other.is_deleting()
+            && self.has_finalizer() == other.has_finalizer()
+    }
+}

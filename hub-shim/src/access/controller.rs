@@ -1,0 +1,284 @@
+//! Connects [`State`] to the hub: watches become its inputs, and its effects become queued keys and writes.
+
+use super::{
+    assignment::{Assignment, child_name},
+    assignment_state::{Action, Now, Update, until_next_expiry},
+    events::{self, Event},
+    metrics, no_cluster, permission_writes,
+    plan::Grants,
+    report::{Permission, Reduced},
+    state::{Effect, Input, State},
+};
+use crate::{
+    COMPONENT, Context,
+    fanout::{self, ChildKey, Driver, Step},
+    fleet::Change,
+};
+use jiff::Timestamp;
+use kube::{Api, Resource, runtime::watcher};
+use lanyard_api::{
+    ClusterName,
+    assignment::{FINALIZER, MulticlusterRoleAssignment, MulticlusterRoleAssignmentStatus},
+    permission::ClusterPermission,
+    raw::Raw,
+};
+use lanyard_daemon::{
+    Mirror, Next, ObjectKey, Queue,
+    errors::code,
+    mirror::Version,
+    read::{Guarded, guarded},
+    write,
+};
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+const STATUSES_AT_ONCE: usize = 8;
+const RETRY_CAP: Duration = Duration::from_secs(8);
+const PAGE_SIZE: u32 = 200;
+
+type Mra = Raw<MulticlusterRoleAssignment>;
+
+struct Controller {
+    context: Arc<Context>,
+    assignments: Mirror<Assignment>,
+    permissions: Mirror<Permission>,
+    state: Mutex<State>,
+    driver: Driver,
+    assignment_queue: Queue<ObjectKey>,
+    hand_written_queue: Queue<ObjectKey>,
+}
+
+pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+    let _term = metrics::Term;
+    let client = context.client.clone();
+    let this = Arc::new(Controller {
+        context,
+        assignments: Mirror::default(),
+        permissions: Mirror::default(),
+        state: Mutex::default(),
+        driver: Driver::default(),
+        assignment_queue: Queue::new(RETRY_CAP),
+        hand_written_queue: Queue::new(RETRY_CAP),
+    });
+    let subscriber = Arc::downgrade(&this);
+    this.context.fleet.subscribe(move |cluster, change| {
+        if let Some(this) = subscriber.upgrade() {
+            this.fleet_changed(cluster, change);
+        }
+    });
+    let config = watcher::Config::default().page_size(PAGE_SIZE);
+    let assignments =
+        this.assignments.follow(Api::all(client.clone()), config.clone(), Assignment::new, |key, _, _| {
+            this.assignment_changed(key);
+        });
+    let reduce = |object: Reduced| object.permission;
+    let permissions = this.permissions.follow(Api::all(client), config, reduce, |key, old, _| {
+        this.permission_changed(key, old);
+    });
+    tokio::select! {
+        never = assignments => never,
+        never = permissions => never,
+        never = this.run_workers() => never,
+    }
+}
+
+impl Controller {
+    async fn run_workers(&self) -> ! {
+        tokio::join!(self.context.fleet.synced(), self.assignments.synced(), self.permissions.synced());
+        self.apply(Input::Synced);
+        let permissions = self.driver.run(
+            "ClusterPermission",
+            |input| self.apply(Input::Worker(input)),
+            |key, step| self.write_permission(key, step),
+        );
+        let assignments = self
+            .assignment_queue
+            .run("MulticlusterRoleAssignment", STATUSES_AT_ONCE, |key| self.update_assignment(key));
+        let hand_written =
+            self.hand_written_queue.run("ClusterPermission", STATUSES_AT_ONCE, |key| self.update_hand_written(key));
+        tokio::select! {
+            never = permissions => never,
+            never = assignments => never,
+            never = hand_written => never,
+        }
+    }
+
+    /// Feeds the state, and queues what it asks for. Returns the effects that answer a worker.
+    fn apply(&self, input: Input) -> Vec<fanout::Effect<Grants>> {
+        let effects = self.state.lock().apply(input);
+        let mut answers = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::EnqueueAssignment(key) => self.assignment_queue.add(key),
+                Effect::Fanout(fanout::Effect::Enqueue(lane, key)) => self.driver.enqueue(lane, key),
+                Effect::Fanout(answer) => answers.push(answer),
+            }
+        }
+        answers
+    }
+
+    fn fleet_changed(&self, cluster: &ClusterName, change: Change) {
+        match change {
+            Change::Member { old, new } => {
+                self.apply(Input::Member(cluster.clone(), self.context.fleet.member(cluster)));
+                if old.is_some() != new.is_some() {
+                    for (key, _) in self.permissions.in_namespace(&cluster.namespace()) {
+                        self.enqueue_hand_written(&key);
+                    }
+                }
+            }
+            Change::Namespace(phase) => {
+                self.apply(Input::Namespace(cluster.clone(), phase));
+            }
+        }
+    }
+
+    // The watches and the workers run in one task, so no input can overtake one that was read from a cache before it.
+
+    fn assignment_changed(&self, key: &ObjectKey) {
+        if let Some(old) = self.state.lock().assignment(&child_name(key)) {
+            metrics::count_assignments(&old.status, -1);
+        }
+        let new = self.assignments.get(key);
+        if let Some(new) = &new {
+            metrics::count_assignments(&new.status, 1);
+        }
+        self.apply(Input::Assignment(key.clone(), new));
+    }
+
+    fn permission_changed(&self, key: &ObjectKey, old: Option<&Permission>) {
+        if let Some(child) = ChildKey::of(key) {
+            let new = self.permissions.get(key);
+            if old.is_some_and(Permission::is_revoking) != new.as_deref().is_some_and(Permission::is_revoking) {
+                let all = self.permissions.in_namespace(&key.namespace);
+                metrics::set_revocations(&child.cluster, all.iter().filter(|(_, one)| one.is_revoking()).count());
+            }
+            self.apply(Input::Permission(child, new));
+        }
+        self.enqueue_hand_written(key);
+    }
+
+    async fn write_permission(&self, key: ChildKey, step: Step<Grants>) -> anyhow::Result<()> {
+        let written = permission_writes::write(&self.context.client, &key, step).await?;
+        self.insert_permission(written);
+        Ok(())
+    }
+
+    /// Takes in the answer to a write, so that nothing is decided on the older copy before the watch catches up.
+    fn insert_permission(&self, written: Option<Raw<ClusterPermission>>) {
+        let Some(written) = written else { return };
+        let key = ObjectKey::of(&written.metadata);
+        let old = self.permissions.get(&key);
+        self.permissions.record(key.clone(), Version::of(&written.metadata), Permission::of(&written));
+        if old != self.permissions.get(&key) {
+            self.permission_changed(&key, old.as_deref());
+        }
+    }
+
+    /// The same for an MRA.
+    fn insert_assignment(&self, written: Option<Guarded<Mra>>) {
+        let Some(Guarded::Decoded(written)) = written else { return };
+        let key = ObjectKey::of(&written.metadata);
+        self.assignments.record(key.clone(), Version::of(&written.metadata), Assignment::new(written));
+        self.assignment_changed(&key);
+    }
+
+    /// Writes an MRA's finalizer, status and Events.
+    async fn update_assignment(&self, key: ObjectKey) -> anyhow::Result<Next> {
+        // If the finalizer is refused, the status must still say that nothing is granted.
+        let finalizer_added = self.add_finalizer(&key).await;
+        let now = Now { instant: Instant::now(), time: Timestamp::now() };
+        let update = self.state.lock().next_update(&key, now);
+        let Some(Update { assignment: mra, action, events }) = update else { return Ok(Next::Done) };
+        self.publish(&mra, events);
+        let updated = match action {
+            Action::Wait(wait) if finalizer_added.is_ok() => return Ok(Next::After(wait)),
+            Action::Wait(_) => Ok(()),
+            Action::WriteStatus(status) => self.write_status(&mra, status).await,
+            Action::RemoveFinalizer => self.remove_finalizer(&mra).await,
+            Action::UpToDate => {
+                self.apply(Input::LossesRecorded(key, mra.status.lost_permissions.clone()));
+                Ok(())
+            }
+        };
+        match finalizer_added.and(updated) {
+            Ok(()) => Ok(until_next_expiry(&mra, Timestamp::now()).map_or(Next::Done, Next::After)),
+            Err(error) if code(&error) == Some(409) => Ok(Next::Retry),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn api_of(&self, mra: &Assignment) -> Api<Guarded<Mra>> {
+        guarded(&Api::<Mra>::namespaced(self.context.client.clone(), &mra.key().namespace))
+    }
+
+    async fn write_status(&self, mra: &Assignment, status: MulticlusterRoleAssignmentStatus) -> kube::Result<()> {
+        let written = write::status(&self.api_of(mra), &mra.meta, &status).await?;
+        self.publish(mra, events::for_status(mra, &status));
+        // From the answer, as a hub whose CRD lacks the field would drop it.
+        if let Some(Guarded::Decoded(written)) = &written {
+            let stored: MulticlusterRoleAssignmentStatus = written.status();
+            self.apply(Input::LossesRecorded(mra.key(), stored.lost_permissions));
+        }
+        self.insert_assignment(written);
+        Ok(())
+    }
+
+    async fn add_finalizer(&self, key: &ObjectKey) -> kube::Result<()> {
+        let Some(mra) = self.assignments.get(key) else { return Ok(()) };
+        if mra.is_deleting() || mra.has_finalizer() {
+            return Ok(());
+        }
+        let mut finalizers = mra.meta.finalizers.clone().unwrap_or_default();
+        finalizers.push(FINALIZER.to_owned());
+        self.insert_assignment(write::finalizers(&self.api_of(&mra), &mra.meta, &finalizers).await?);
+        Ok(())
+    }
+
+    async fn remove_finalizer(&self, mra: &Assignment) -> kube::Result<()> {
+        let mut finalizers = mra.meta.finalizers.clone().unwrap_or_default();
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        write::finalizers(&self.api_of(mra), &mra.meta, &finalizers).await.map(drop)
+    }
+
+    fn publish(&self, mra: &Assignment, events: Vec<Event>) {
+        for Event { severity, reason, message } in events {
+            let about = k8s_openapi::api::core::v1::ObjectReference {
+                api_version: Some(Mra::api_version(&()).into_owned()),
+                kind: Some(Mra::kind(&()).into_owned()),
+                namespace: mra.meta.namespace.clone(),
+                name: mra.meta.name.clone(),
+                uid: mra.meta.uid.clone(),
+                ..Default::default()
+            };
+            lanyard_daemon::events::record(&self.context.client, COMPONENT, about, severity, reason, &message);
+        }
+    }
+
+    /// What the status of a hand-written ClusterPermission needs. `None` for one that belongs to an MRA.
+    fn hand_written_edit(&self, key: &ObjectKey) -> Option<no_cluster::Edit> {
+        let permission = self.permissions.get(key)?;
+        let Some(child) = ChildKey::of(key) else { return no_cluster::needed_edit(&permission, false) };
+        if permission.names_parent || self.state.lock().assignment(&child.name).is_some() {
+            return None;
+        }
+        no_cluster::needed_edit(&permission, self.context.fleet.member(&child.cluster).is_some())
+    }
+
+    fn enqueue_hand_written(&self, key: &ObjectKey) {
+        if self.hand_written_edit(key).is_some() {
+            self.hand_written_queue.add(key.clone());
+        }
+    }
+
+    async fn update_hand_written(&self, key: ObjectKey) -> anyhow::Result<Next> {
+        let Some(edit) = self.hand_written_edit(&key) else { return Ok(Next::Done) };
+        match no_cluster::write(&self.context.client, &key, edit).await {
+            Ok(written) => self.insert_permission(written),
+            Err(error) if error.downcast_ref().and_then(code) == Some(409) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(if self.hand_written_edit(&key).is_some() { Next::Retry } else { Next::Done })
+    }
+}

@@ -1,0 +1,203 @@
+//! Every decision about role assignments, with no lock, I/O or clock. It turns MRAs and clusters into what the fan-out
+//! index should want, and the index's changes into statuses.
+
+use super::{
+    assignment::{Assignment, child_name},
+    assignment_state::{AssignmentState, Now, Update},
+    events::PendingEvents,
+    plan::{EntrySet, Grants},
+    report::{Permission, Report},
+};
+use crate::{
+    fanout::{self, ChildKey, ChildName, Desired, Index, Parent},
+    fleet::{Member, Membership, NamespacePhase, Reason, Selection, Selections},
+};
+use lanyard_api::{ClusterName, assignment::LostPermissions};
+use lanyard_daemon::ObjectKey;
+use std::{collections::HashMap, sync::Arc};
+
+pub enum Input {
+    /// Every list is in. Until then nothing is written.
+    Synced,
+    Assignment(ObjectKey, Option<Arc<Assignment>>),
+    Member(ClusterName, Option<Arc<Member>>),
+    Namespace(ClusterName, NamespacePhase),
+    Permission(ChildKey, Option<Arc<Permission>>),
+    /// The hub is known to hold this record in the MRA's status.
+    LossesRecorded(ObjectKey, LostPermissions),
+    /// From the fan-out driver's workers.
+    Worker(fanout::Input<Grants, Report>),
+}
+
+pub enum Effect {
+    /// Call [`State::next_update`] for this MRA.
+    EnqueueAssignment(ObjectKey),
+    /// Any but `Changed`, which is dealt with here.
+    Fanout(fanout::Effect<Grants>),
+}
+
+#[derive(Default)]
+pub struct State {
+    synced: bool,
+    assignments: HashMap<ChildName, AssignmentState>,
+    selections: Selections<ChildName>,
+    index: Index<Grants, Report>,
+    /// Of the input that is being applied.
+    effects: Vec<Effect>,
+}
+
+impl State {
+    pub fn apply(&mut self, input: Input) -> Vec<Effect> {
+        match input {
+            Input::Synced => self.start(),
+            Input::Assignment(key, Some(assignment)) => self.set_assignment(child_name(&key), assignment),
+            Input::Assignment(key, None) => self.remove_assignment(child_name(&key)),
+            Input::Member(cluster, member) => self.set_member(&cluster, member),
+            Input::Namespace(cluster, phase) => self.feed(fanout::Input::Namespace(cluster, phase)),
+            Input::Permission(key, permission) => self.set_permission(&key, permission),
+            Input::LossesRecorded(key, record) => self.mark_losses_recorded(&child_name(&key), &record),
+            Input::Worker(input) => self.feed(input),
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// The MRA whose ClusterPermissions have this name.
+    pub fn assignment(&self, name: &ChildName) -> Option<&Assignment> {
+        self.assignments.get(name).map(|state| state.assignment.as_ref())
+    }
+
+    /// Brings an MRA's progress up to date, and says what to write to it.
+    pub fn next_update(&mut self, key: &ObjectKey, now: Now) -> Option<Update> {
+        if !self.synced {
+            return None;
+        }
+        let name = child_name(key);
+        let state = self.assignments.get_mut(&name)?;
+        for cluster in std::mem::take(&mut state.stale) {
+            let view = self.index.view(&name.on(&cluster));
+            let member = self.selections.member(&cluster);
+            state.set_progress(cluster, member, &view);
+        }
+        Some(state.next_update(LostPermissions::new(&self.index.lost(&name)), now))
+    }
+
+    fn start(&mut self) {
+        self.synced = true;
+        self.selections.mark_clusters_listed();
+        for name in Vec::from_iter(self.assignments.keys().cloned()) {
+            self.feed_parent(&name);
+            self.restore_losses(&name);
+        }
+        self.feed(fanout::Input::Synced);
+    }
+
+    fn set_assignment(&mut self, name: ChildName, assignment: Arc<Assignment>) {
+        if let Some(state) = self.assignments.get_mut(&name)
+            && state.assignment.wants_the_same_as(&assignment)
+        {
+            self.effects.push(Effect::EnqueueAssignment(assignment.key()));
+            state.assignment = assignment;
+            return;
+        }
+        let selectors = match &assignment.plan {
+            _ if assignment.is_deleting() => Ok(Vec::new()),
+            Ok(plan) => Ok(plan.entries.iter().map(|entry| entry.selector.clone()).collect()),
+            Err(_) => Err(Reason::InvalidSpec),
+        };
+        self.selections.set_selectors(&name, selectors);
+
+        let old = self.assignments.remove(&name);
+        let is_new = old.is_none();
+        let events = old.map_or_else(PendingEvents::default, |old| old.events);
+        self.assignments.insert(name.clone(), AssignmentState::new(assignment, events));
+        self.feed_parent(&name);
+        if is_new && self.synced {
+            self.restore_losses(&name);
+        }
+    }
+
+    fn remove_assignment(&mut self, name: ChildName) {
+        self.assignments.remove(&name);
+        self.selections.remove(&name);
+        self.feed(fanout::Input::Parent(name, None));
+    }
+
+    /// Tells the index all that an MRA wants.
+    fn feed_parent(&mut self, name: &ChildName) {
+        let Some(state) = self.assignments.get_mut(name) else { return };
+        let mut desired = HashMap::new();
+        let elsewhere = match self.selections.selection(name) {
+            Selection::Known(clusters) => {
+                for cluster in clusters {
+                    let here = state.desired(&cluster, self.selections.member(&cluster));
+                    desired.insert(cluster, here);
+                }
+                Desired::Absent
+            }
+            Selection::Unknown(_) => Desired::Hold,
+        };
+        let has_finalizer = state.assignment.has_finalizer();
+        let parent = Parent { has_finalizer, desired, elsewhere, empty: state.content(EntrySet::default()) };
+        self.effects.push(Effect::EnqueueAssignment(state.assignment.key()));
+        self.feed(fanout::Input::Parent(name.clone(), Some(parent)));
+    }
+
+    fn set_member(&mut self, cluster: &ClusterName, member: Option<Arc<Member>>) {
+        self.feed(fanout::Input::Cluster(cluster.clone(), Membership::of(member.as_deref())));
+        for name in self.selections.set_member(cluster, member.clone()) {
+            let Some(state) = self.assignments.get_mut(&name) else { continue };
+            let desired = state.desired(cluster, member.as_deref());
+            self.feed(fanout::Input::Desired(name.on(cluster), desired));
+        }
+    }
+
+    fn set_permission(&mut self, key: &ChildKey, new: Option<Arc<Permission>>) {
+        let old = self.index.view(key).child.cloned();
+        self.feed(fanout::Input::Child(key.clone(), new.clone()));
+        // What was confirmed before this shim started has had its Event.
+        if self.synced
+            && let Some(old) = old
+            && let Some(state) = self.assignments.get_mut(&key.name)
+        {
+            if let Some(new) = new {
+                state.note_grants(&key.cluster, self.selections.member(&key.cluster), &old, &new);
+            }
+            state.note_revocation(&key.cluster, &old, &self.index.view(key));
+        }
+    }
+
+    /// Takes over the losses that an earlier shim recorded.
+    fn restore_losses(&mut self, name: &ChildName) {
+        let Some(record) = self.assignment(name).map(|mra| &mra.status.lost_permissions) else { return };
+        let lost = self.selections.clusters().filter(|cluster| record.covers(cluster));
+        for key in Vec::from_iter(lost.map(|cluster| name.on(cluster))) {
+            self.feed(fanout::Input::LossRestored(key));
+        }
+    }
+
+    fn mark_losses_recorded(&mut self, name: &ChildName, record: &LostPermissions) {
+        for cluster in self.index.lost(name) {
+            if record.covers(&cluster) {
+                self.feed(fanout::Input::LossRecorded(name.on(&cluster)));
+            }
+        }
+    }
+
+    fn feed(&mut self, input: fanout::Input<Grants, Report>) {
+        for effect in self.index.apply(input) {
+            match effect {
+                fanout::Effect::Changed(key) => self.mark_stale(key),
+                other => self.effects.push(Effect::Fanout(other)),
+            }
+        }
+    }
+
+    fn mark_stale(&mut self, key: ChildKey) {
+        let Some(state) = self.assignments.get_mut(&key.name) else { return };
+        // If another cluster is stale, the MRA is queued already.
+        if state.stale.is_empty() {
+            self.effects.push(Effect::EnqueueAssignment(state.assignment.key()));
+        }
+        state.stale.insert(key.cluster);
+    }
+}

@@ -1,0 +1,88 @@
+//! The queues and workers that carry out the index's writes. It decides nothing.
+
+use super::{ChildKey, Effect, Input, Lane, Step, WriteOutcome};
+use lanyard_api::conditions;
+use lanyard_daemon::{
+    Next, Queue,
+    errors::{code, describe},
+};
+use std::time::Duration;
+
+/// In each lane. The API server's own fairness does the rest.
+const WRITES_AT_ONCE: usize = 24;
+const RETRY_CAP: Duration = Duration::from_secs(8);
+/// One error is kept for each child that cannot be written.
+const MAX_ERROR_BYTES: usize = 300;
+
+pub struct Driver {
+    removals: Queue<ChildKey>,
+    updates: Queue<ChildKey>,
+    creations: Queue<ChildKey>,
+}
+
+impl Default for Driver {
+    fn default() -> Self {
+        Self { removals: Queue::new(RETRY_CAP), updates: Queue::new(RETRY_CAP), creations: Queue::new(RETRY_CAP) }
+    }
+}
+
+impl Driver {
+    /// Carries out an [`Effect::Enqueue`].
+    pub fn enqueue(&self, lane: Lane, key: ChildKey) {
+        self.queue(lane).add(key);
+    }
+
+    /// Runs the workers until dropped. `kind` names the children in logs.
+    ///
+    /// `apply` feeds the index, carries out `Enqueue` and `Changed`, and returns the other effects. `write` makes one
+    /// write, and feeds the hub's answer to the index as an [`Input::Child`] before it returns.
+    pub async fn run<C, R, F>(
+        &self,
+        kind: &'static str,
+        apply: impl Fn(Input<C, R>) -> Vec<Effect<C>>,
+        write: impl Fn(ChildKey, Step<C>) -> F,
+    ) -> !
+    where
+        F: Future<Output = anyhow::Result<()>>,
+    {
+        let (apply, write) = (&apply, &write);
+        let workers = |lane| self.queue(lane).run(kind, WRITES_AT_ONCE, move |key| work(lane, key, apply, write));
+        tokio::select! {
+            never = workers(Lane::Removals) => never,
+            never = workers(Lane::Updates) => never,
+            never = workers(Lane::Creations) => never,
+        }
+    }
+
+    fn queue(&self, lane: Lane) -> &Queue<ChildKey> {
+        match lane {
+            Lane::Removals => &self.removals,
+            Lane::Updates => &self.updates,
+            Lane::Creations => &self.creations,
+        }
+    }
+}
+
+async fn work<C, R, F>(
+    lane: Lane,
+    key: ChildKey,
+    apply: &impl Fn(Input<C, R>) -> Vec<Effect<C>>,
+    write: &impl Fn(ChildKey, Step<C>) -> F,
+) -> anyhow::Result<Next>
+where
+    F: Future<Output = anyhow::Result<()>>,
+{
+    let Some(Effect::Write(step)) = apply(Input::Dequeued(lane, key.clone())).pop() else { return Ok(Next::Done) };
+    let result = match write(key.clone(), step).await {
+        Err(error) if error.downcast_ref().and_then(code) == Some(409) => Ok(()),
+        result => result,
+    };
+    let outcome = match &result {
+        Ok(()) => WriteOutcome::Answered,
+        Err(error) => WriteOutcome::Failed(conditions::cut(&describe(error.as_ref()), MAX_ERROR_BYTES)),
+    };
+    match apply(Input::WriteFinished(key, outcome)).pop() {
+        Some(Effect::Retry) => result.map(|()| Next::Retry),
+        _ => Ok(Next::Done),
+    }
+}
