@@ -11,6 +11,7 @@ pub mod process;
 pub mod queue;
 pub mod read;
 pub mod retry;
+pub mod url;
 pub mod write;
 
 pub use link::Link;

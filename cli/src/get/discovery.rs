@@ -1,13 +1,11 @@
 //! Which resource a word means on one cluster. Members differ in versions and CRDs, so each is asked.
 
-use super::source::{Failure, Source, escape};
+use super::source::{Failure, Source};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery};
+use lanyard_daemon::url::escape;
 use serde::Deserialize;
-
-/// Everything in one answer where the cluster can do that, which is from Kubernetes 1.27.
-const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resource {
@@ -65,10 +63,11 @@ pub fn resolve<'a>(resources: &'a [Resource], word: &str) -> Vec<&'a Resource> {
 
 /// The resources that a cluster serves, and the first group that it could not describe.
 pub async fn discover(source: &Source) -> Result<(Vec<Resource>, Option<Failure>), Failure> {
-    let core: Root = source.get("/api", ACCEPT).await?;
-    let others: Root = source.get("/apis", ACCEPT).await?;
+    // Everything comes in these two answers where the cluster can do that, which is from Kubernetes 1.27.
+    let core: Root = source.get("/api", ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
+    let others: Root = source.get("/apis", ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
     if let (Some(core), Some(others)) = (core.items, others.items) {
-        return Ok((core.into_iter().chain(others).flat_map(Group::resources).collect(), None));
+        return Ok((core.into_iter().chain(others).flat_map(resources_of).collect(), None));
     }
     let mut versions = vec![(String::new(), "v1".to_owned())];
     for group in others.groups.unwrap_or_default() {
@@ -98,59 +97,26 @@ async fn one_version(source: &Source, group: String, version: String) -> Result<
 /// `/api` or `/apis`, in the aggregated form (`items`) or the older one (`groups`).
 #[derive(Deserialize)]
 struct Root {
-    items: Option<Vec<Group>>,
+    items: Option<Vec<APIGroupDiscovery>>,
     groups: Option<Vec<APIGroup>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: kube::api::ObjectMeta,
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    version: String,
-    resources: Vec<Served>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Served {
-    resource: String,
-    response_kind: Option<Kind>,
-    scope: String,
-    singular_resource: String,
-    short_names: Vec<String>,
-    categories: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Kind {
-    kind: String,
-}
-
-impl Group {
-    fn resources(self) -> Vec<Resource> {
-        let group = self.metadata.name.unwrap_or_default();
-        let mut all = Vec::new();
-        for Version { version, resources } in self.versions {
-            all.extend(resources.into_iter().map(|served| Resource {
-                group: group.clone(),
-                version: version.clone(),
-                plural: served.resource,
-                kind: served.response_kind.unwrap_or_default().kind,
-                namespaced: served.scope == "Namespaced",
-                singular: served.singular_resource,
-                short_names: served.short_names,
-                categories: served.categories,
-            }));
-        }
-        all
+fn resources_of(group: APIGroupDiscovery) -> Vec<Resource> {
+    let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+    let mut all = Vec::new();
+    for version in group.versions {
+        all.extend(version.resources.into_iter().map(|served| Resource {
+            group: name.clone(),
+            version: version.version.clone().unwrap_or_default(),
+            plural: served.resource.unwrap_or_default(),
+            kind: served.response_kind.and_then(|kind| kind.kind).unwrap_or_default(),
+            namespaced: served.scope.as_deref() == Some("Namespaced"),
+            singular: served.singular_resource.unwrap_or_default(),
+            short_names: served.short_names,
+            categories: served.categories,
+        }));
     }
+    all
 }
 
 #[test]

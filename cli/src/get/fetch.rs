@@ -2,10 +2,11 @@
 
 use super::{
     discovery::{self, Resource},
-    source::{Failure, Source, escape},
+    source::{Failure, Source},
 };
 use kube::api::ListMeta;
 use lanyard_api::ClusterName;
+use lanyard_daemon::url::escape;
 use serde::Deserialize;
 use serde_json::Value;
 

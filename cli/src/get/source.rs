@@ -100,12 +100,6 @@ fn classify(via_gateway: bool, path: &str, code: u16, body: &[u8]) -> Failure {
     }
 }
 
-/// Makes text safe as one segment of a path, or one value in a query.
-pub fn escape(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
-}
-
 #[test]
 fn a_hub_without_a_working_gateway_is_not_blamed_on_the_member() {
     assert_eq!(classify(true, "/api", 404, b"404 page not found\n"), Failure::NoGateway);
