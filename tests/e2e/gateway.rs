@@ -2,9 +2,11 @@
 
 mod api_service;
 mod callers;
+mod certificates;
 mod get;
 mod kubeconfig;
 mod kubelet;
+mod pair;
 mod replicas;
 mod sessions;
 mod streams;
