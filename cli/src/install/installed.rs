@@ -15,7 +15,7 @@ use lanyard_api::identity::{
     hub_info::{self, HUB_INFO, HubInfo},
     join::{IDENTITY_SECRET, JOIN_SECRET, JoinStatus, Phase},
 };
-use lanyard_daemon::{errors::found, read};
+use lanyard_daemon::read;
 use serde::de::DeserializeOwned;
 use std::fmt::Debug;
 
