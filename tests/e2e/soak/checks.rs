@@ -120,7 +120,10 @@ impl Witness {
                 let is_wanted = match write.resource.as_str() {
                     "configmaps" => !soak.model.dropped.contains(&write.name),
                     // A binding that allows too much goes if it cannot be repaired.
-                    _ => self.steady_bindings.lock().contains(&write.name) && !soak.widened[at].contains(&write.name),
+                    _ => {
+                        self.steady_bindings.lock().contains(&write.name)
+                            && !soak.may_be_deleted[at].contains(&write.name)
+                    }
                 };
                 ensure!(write.verb != "delete" || !is_wanted, "the agent deleted a wanted object: {write:?}");
                 self.deletions += usize::from(write.verb == "delete" && write.resource != "secrets");
@@ -132,14 +135,16 @@ impl Witness {
     /// An MRA that is gone or Ready claims that its revocations have landed, and a Ready one that its grants have.
     async fn check_assignments(&mut self, soak: &Soak, at: usize, mras: &[Value]) -> Result<()> {
         let has: BTreeSet<_> = bindings(&soak.members[at]).await?.iter().flat_map(access_in).collect();
+        // The agent may be down, or may not have seen these yet. They must be gone once the fleet has settled.
+        let not_restored = || has.difference(&soak.restored[at]);
         let on_hub = |name: &str| mras.iter().find(|mra| mra["metadata"]["name"] == name);
         for name in soak.model.deleted_mras.iter().filter(|name| on_hub(name).is_none()) {
-            let left = has.iter().find(|access| assignment_of(access) == name);
+            let left = not_restored().find(|access| assignment_of(access) == name);
             ensure!(left.is_none(), "{name} is gone, and member {at} still has {left:?}");
         }
         let is_ready = |name: &str| on_hub(name).is_some_and(|mra| says(mra, "Ready", "True"));
         for (name, mra) in soak.model.mras.iter().filter(|(name, _)| is_ready(name)) {
-            let left = has.iter().find(|access| assignment_of(access) == name && access.0 != mra.user);
+            let left = not_restored().find(|access| assignment_of(access) == name && access.0 != mra.user);
             ensure!(left.is_none(), "{name} is Ready, and member {at} still has {left:?}");
             // A change of label makes no new generation, so status may lag behind it.
             let lacking = mra.fixed_access(MEMBERS[at]).find(|access| !has.contains(access));

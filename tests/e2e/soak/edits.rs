@@ -6,6 +6,7 @@ use super::{
 };
 use crate::work::{Works, config_map};
 use lanyard_tests::prelude::*;
+use std::collections::BTreeMap;
 
 impl Soak {
     /// Varies how far the daemons get before the next step.
@@ -72,13 +73,18 @@ impl Soak {
         for value in objects.values_mut() {
             *value = self.rng.u8(..2).to_string();
         }
-        let mut work =
-            Works::object(name, &objects.iter().map(|(name, value)| config_map(name, value)).collect::<Vec<_>>());
-        work["metadata"]["namespace"] = self.members[member].hub_namespace().into();
-        work["metadata"]["finalizers"] = json!(["lanyard.dev/agent"]);
-        eventually("the Work is written", || self.hub.apply_json(&work)).await?;
+        self.put_work(member, name, &objects).await?;
         let story = format!("write Work {name} of member {member}: {objects:?}");
         self.model.works[member].insert(name.to_owned(), objects);
         Ok(story)
+    }
+
+    /// `objects` has the name and value of each ConfigMap.
+    pub async fn put_work(&self, member: usize, name: &str, objects: &BTreeMap<String, String>) -> Result<()> {
+        let manifests: Vec<_> = objects.iter().map(|(name, value)| config_map(name, value)).collect();
+        let mut work = Works::object(name, &manifests);
+        work["metadata"]["namespace"] = self.members[member].hub_namespace().into();
+        work["metadata"]["finalizers"] = json!(["lanyard.dev/agent"]);
+        eventually("the Work is written", || self.hub.apply_json(&work)).await.map(drop)
     }
 }

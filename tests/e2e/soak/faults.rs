@@ -1,9 +1,6 @@
 //! The faults, dealt from a deck so that even a short run meets every kind.
 
-use super::{
-    CONFIG_MAPS, INTRUDER, MRAS, RBAC, Soak,
-    checks::{access_in, assignment_of, text},
-};
+use super::{CONFIG_MAPS, MRAS, Soak, tampering::Tampering};
 use lanyard_tests::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,18 +17,14 @@ pub enum Fault {
     Cut,
     Answer(u16),
     CutListsShort,
+    /// To this many bits a second.
+    Throttle(u32),
+    HangWebhook,
+    RestoreBackup,
     Tamper(Tampering),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Tampering {
-    Delete,
-    Edit,
-    StripLabels,
-    Copy,
-}
-
-/// Thirty cards.
+/// Thirty-six cards.
 const DECK: &[(Fault, usize)] = &[
     (Fault::RestartHubApi, 1),
     (Fault::RestartMemberApi, 1),
@@ -48,6 +41,10 @@ const DECK: &[(Fault, usize)] = &[
     (Fault::Answer(429), 1),
     (Fault::Answer(500), 1),
     (Fault::CutListsShort, 1),
+    (Fault::Throttle(64_000), 1),
+    (Fault::Throttle(512_000), 1),
+    (Fault::HangWebhook, 2),
+    (Fault::RestoreBackup, 2),
     (Fault::Tamper(Tampering::Delete), 3),
     (Fault::Tamper(Tampering::Edit), 2),
     (Fault::Tamper(Tampering::StripLabels), 2),
@@ -96,6 +93,9 @@ impl Soak {
             Fault::Cut => member.relay.cut(),
             Fault::Answer(code) => member.relay.answer(code),
             Fault::CutListsShort => member.relay.truncate_lists(),
+            Fault::Throttle(bits_per_second) => member.relay.throttle(bits_per_second),
+            Fault::HangWebhook => self.webhooks[at].hang(),
+            Fault::RestoreBackup => story += &format!(" {}", self.restore_backup(at).await?),
             Fault::Tamper(how) => story += &format!(" {}", self.tamper(at, how).await?),
         }
         let daemons = [&self.members[at].agent, &self.hub.shim];
@@ -120,51 +120,6 @@ impl Soak {
         unknown.await.map(|()| story)
     }
 
-    /// Returns the object's path.
-    async fn tamper(&mut self, at: usize, how: Tampering) -> Result<String> {
-        if managed(&self.members[at]).await?.is_empty() {
-            self.mend(at)?;
-        }
-        // The same draws whatever the member holds, so that the rest of the run follows from the seed.
-        let (pick, copy_name) = (self.rng.usize(..), self.new_name("copy"));
-        let member = &self.members[at];
-        let chosen = eventually("the member holds something", || async {
-            let objects = managed(member).await?;
-            objects.get(pick % objects.len().max(1)).cloned().context("it holds nothing")
-        });
-        let mut object = chosen.await?;
-        let (path, is_binding) = (member.path_of(&object).await?, object["kind"] != "ConfigMap");
-        let name = text(&object["metadata"]["name"]);
-        if !matches!(how, Tampering::Copy) {
-            let assignments = access_in(&object).into_iter().map(|access| assignment_of(&access).to_owned());
-            self.tampered[at].extend(assignments.chain([name.clone()]));
-        }
-        match how {
-            Tampering::Delete => member.delete(&path).await?,
-            // The agent may be removing the object just now, so a refusal is no failure.
-            Tampering::Edit if is_binding => {
-                self.widened[at].insert(name);
-                member.call("PATCH", &path, Some(&json!({"subjects": [{"kind": "User", "name": INTRUDER}]}))).await?;
-            }
-            Tampering::Edit => drop(member.call("PATCH", &path, Some(&json!({"data": {"k": INTRUDER}}))).await?),
-            Tampering::StripLabels => {
-                member.call("PATCH", &path, Some(&json!({"metadata": {"labels": null}}))).await?;
-            }
-            Tampering::Copy => {
-                object["metadata"]["name"] = copy_name.as_str().into();
-                object["metadata"]["resourceVersion"] = Value::Null;
-                if is_binding {
-                    object["subjects"] = json!([{"kind": "User", "name": copy_name}]);
-                }
-                let (collection, _) = path.rsplit_once('/').context("no collection")?;
-                let copy = member.create(collection, &object).await?;
-                self.copies[at]
-                    .insert(format!("{collection}/{copy_name}"), copy["metadata"]["resourceVersion"].clone());
-            }
-        }
-        Ok(path)
-    }
-
     pub fn ensure_no_crash(&self) -> Result<()> {
         for daemon in self.members.iter().map(|member| &member.agent).chain([&self.hub.shim]) {
             let name = daemon.pod_name();
@@ -173,7 +128,8 @@ impl Soak {
         Ok(())
     }
 
-    fn mend(&mut self, at: usize) -> Result<()> {
+    pub fn mend(&mut self, at: usize) -> Result<()> {
+        self.webhooks[at].pass();
         self.members[at].relay.pass();
         let daemons = [&self.members[at].agent, &self.hub.shim];
         daemons.into_iter().filter(|daemon| self.killed.remove(daemon.pod_name())).try_for_each(Daemon::start)
@@ -189,19 +145,4 @@ async fn restart(plane: &ControlPlane) -> Result<()> {
     plane.restart_api().await?;
     let (path, probe) = (format!("{CONFIG_MAPS}?dryRun=All"), json!({"metadata": {"name": "probe"}}));
     eventually("the API server takes writes", || plane.create(&path, &probe)).await.map(drop)
-}
-
-/// What the agent has applied.
-async fn managed(member: &Member) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    for collection in [format!("{RBAC}/rolebindings"), format!("{RBAC}/clusterrolebindings"), CONFIG_MAPS.to_owned()] {
-        let listed = member.get(&format!("{collection}?labelSelector=lanyard.dev/managed")).await?;
-        let kind = listed["kind"].as_str().unwrap_or_default().trim_end_matches("List");
-        for mut object in listed["items"].as_array().cloned().unwrap_or_default() {
-            (object["apiVersion"], object["kind"]) = (listed["apiVersion"].clone(), kind.into());
-            objects.push(object);
-        }
-    }
-    objects.retain(|object| !text(&object["metadata"]["name"]).starts_with("copy-"));
-    Ok(objects)
 }

@@ -1,14 +1,16 @@
 //! A seeded run of random edits and faults. `LANYARD_SOAK_FAULTS` and `LANYARD_SOAK_SEED` choose a longer or another one.
 
 mod checks;
+mod departure;
 mod edits;
 mod faults;
 mod model;
 mod settled;
+mod tampering;
 
-use crate::work::Works;
+use crate::{webhook::Hanging, work::Works};
 use lanyard_tests::prelude::*;
-use model::{MEMBERS, Model, Mra, NAMESPACES, tiers_of};
+use model::{Access, MEMBERS, Model, Mra, NAMESPACES, tiers_of};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MRAS: &str = "/apis/rbac.open-cluster-management.io/v1alpha1/namespaces/default/multiclusterroleassignments";
@@ -21,6 +23,7 @@ const STEADY: &str = "steady";
 struct Soak {
     hub: Hub,
     members: [Member; 2],
+    webhooks: [Hanging; 2],
     model: Model,
     rng: fastrand::Rng,
     deck: Vec<faults::Fault>,
@@ -30,8 +33,12 @@ struct Soak {
     copies: [BTreeMap<String, Value>; 2],
     /// The objects, and the MRAs of the bindings, that were tampered with since the fleet last settled.
     tampered: [BTreeSet<String>; 2],
-    /// The bindings among them that were given to the intruder.
-    widened: [BTreeSet<String>; 2],
+    /// The wanted bindings that the agent has had cause to delete since then, as when they were given to the intruder.
+    may_be_deleted: [BTreeSet<String>; 2],
+    /// Every version of a granted binding that the checks have seen.
+    backups: [Vec<Value>; 2],
+    /// What the backups that were restored since the fleet last settled give.
+    restored: [BTreeSet<Access>; 2],
 }
 
 impl Soak {
@@ -46,7 +53,7 @@ fn setting(name: &str, default: u64) -> Result<u64> {
 
 #[tokio::test]
 async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
-    let (seed, faults) = (setting("LANYARD_SOAK_SEED", 1)?, setting("LANYARD_SOAK_FAULTS", 30)?);
+    let (seed, faults) = (setting("LANYARD_SOAK_SEED", 1)?, setting("LANYARD_SOAK_FAULTS", 36)?);
     let (hub_plane, east, west) = tokio::try_join!(shared::bare(), shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
     let tiers = [0, 1].map(|at| tiers_of(at)[0]);
@@ -55,18 +62,24 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
     for (member, namespace) in members.iter().flat_map(|member| NAMESPACES.map(|namespace| (member, namespace))) {
         member.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace}})).await?;
     }
+    let namespaces = [NAMESPACES.as_slice(), &["default"]].concat();
+    let webhook = |at: usize| Hanging::install(&members[at], &namespaces, &["CREATE"]);
+    let webhooks = tokio::try_join!(webhook(0), webhook(1))?.into();
     let mut model = Model::default();
     model.tiers = tiers;
     let mut soak = Soak {
         hub,
         members,
+        webhooks,
         model,
         rng: fastrand::Rng::with_seed(seed),
         deck: Vec::new(),
         killed: BTreeSet::new(),
         copies: Default::default(),
         tampered: Default::default(),
-        widened: Default::default(),
+        may_be_deleted: Default::default(),
+        backups: Default::default(),
+        restored: Default::default(),
     };
     soak.write_mra(STEADY, Mra::steady(STEADY)).await?;
     soak.wait_settled().await?;
@@ -75,6 +88,7 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
     let mut story = Vec::new();
     let run = async {
         for round in 1..=faults {
+            soak.back_up().await?;
             story.push(soak.edit().await?);
             soak.pause().await;
             story.push(soak.fault().await?);
@@ -88,7 +102,12 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
                 soak.heal()?;
                 soak.wait_settled().await?;
                 witness.check(&soak).await?;
-                (soak.tampered, soak.widened) = Default::default();
+                if round % 100 == 0 || round == faults {
+                    story.push(soak.forced_departure().await?);
+                    soak.wait_settled().await?;
+                    witness.check(&soak).await?;
+                }
+                (soak.tampered, soak.may_be_deleted, soak.restored) = Default::default();
             }
         }
         anyhow::Ok(())
