@@ -1,4 +1,4 @@
-//! Making sure of the hub before any secret goes to it.
+//! Verifying the hub before any secret goes to it.
 
 use super::{Endpoint, Failure, hub};
 use http_body_util::{BodyExt, Limited};
@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Config, config::AuthInfo};
 use lanyard_api::{
     identity::{
-        CaBundle, HubAddress, Pins, Trust,
+        CaBundle, HubAddress, Pins, Reason, Trust,
         hub_info::{self, CLUSTER_INFO, Feature},
     },
     token::Token,
@@ -38,8 +38,10 @@ pub(super) async fn locate(
         }
         (Trust::Pins(pins), _) => {
             let mut unverified = hub::bare_config(server)?;
-            (unverified.accept_invalid_certs, unverified.root_cert) = (true, Some(Vec::new()));
-            vouched_for(&cluster_info(fetch(unverified).await?)?, pins, signer)?
+            unverified.accept_invalid_certs = true;
+            unverified.root_cert = Some(Vec::new());
+            let cluster_info = cluster_info(fetch(unverified).await?)?;
+            verified_ca(&cluster_info, pins, signer)?
         }
     };
     let endpoint = Endpoint { server: server.clone(), ca };
@@ -72,31 +74,32 @@ fn cluster_info((code, body): (u16, bytes::Bytes)) -> Result<ConfigMap, Failure>
             _ => Err(no_cluster_info()),
         },
         404 => Err(no_cluster_info()),
-        401 | 403 => Err(Failure::refused("NoAnonymousClusterInfo", Feature::AnonymousClusterInfo.remedy())),
-        code => Err(Failure::passing("HubUnreachable", format!("the hub answers with HTTP {code}"))),
+        401 | 403 => Err(Failure::refused(Reason::NoAnonymousClusterInfo, Feature::AnonymousClusterInfo.remedy())),
+        code => Err(Failure::of_status(code)),
     }
 }
 
 fn no_cluster_info() -> Failure {
     let message = "this server publishes no CA in kube-public/cluster-info: check the hub's address, and that the hub \
                    chart is installed there and its shim runs";
-    Failure::refused("NoClusterInfo", message)
+    Failure::refused(Reason::NoClusterInfo, message)
 }
 
-fn vouched_for(cluster_info: &ConfigMap, pins: &Pins, signer: Option<&Token>) -> Result<CaBundle, Failure> {
+/// The certificates in cluster-info that match the pins. With a `signer`, that token must have signed cluster-info.
+fn verified_ca(cluster_info: &ConfigMap, pins: &Pins, signer: Option<&Token>) -> Result<CaBundle, Failure> {
     let ca = pinned(&hub_info::published_ca(cluster_info).ok_or_else(no_cluster_info)?, pins)?;
     let Some(token) = signer else { return Ok(ca) };
     let id = token.id();
     match hub_info::signature(cluster_info, id) {
         Some(jws) if token.signed(hub_info::kubeconfig(cluster_info).unwrap_or_default(), jws) => Ok(ca),
         Some(_) => Err(Failure::refused(
-            "BadSignature",
+            Reason::BadSignature,
             format!(
                 "cluster-info's signature does not match token {id}: the token is mistyped, or this is not its hub"
             ),
         )),
         None => Err(Failure::refused(
-            "TokenUnknown",
+            Reason::TokenUnknown,
             format!("token {id} has expired, was deleted or is for another hub: make one with `lanyard token create`"),
         )),
     }
@@ -109,6 +112,6 @@ fn pinned(offered: &CaBundle, pins: &Pins) -> Result<CaBundle, Failure> {
             "the hub's CA does not match the CA hash {pins}, so the token was not sent: check the hub's address, and \
              take the hash from `lanyard token create --print-helm-command`"
         );
-        Failure::refused("WrongCaPin", message)
+        Failure::refused(Reason::WrongCaPin, message)
     })
 }

@@ -1,60 +1,55 @@
 //! Why a step of a join or a renewal did not succeed.
 
-use lanyard_api::ClusterName;
+use lanyard_api::{
+    ClusterName,
+    identity::{Reason, hub_info::Feature},
+};
 use lanyard_daemon::errors::describe;
-
-const WAITING: &str = "Waiting";
-const NO_SIGNER: &str = "NoSigner";
-const REJECTED: &str = "CredentialRejected";
-const OTHER_HUB: &str = "OtherHub";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
-    /// One word for programs.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause and the remedy.
     pub message: String,
-    passing: bool,
+    is_transient: bool,
 }
 
 impl Failure {
+    /// May go away by itself.
+    pub(super) fn transient(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), is_transient: true }
+    }
+
+    /// Needs a person to act.
+    pub(super) fn refused(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), is_transient: false }
+    }
+
     /// Whether it may go away by itself.
-    pub fn is_passing(&self) -> bool {
-        self.passing
+    pub fn is_transient(&self) -> bool {
+        self.is_transient
     }
 
-    pub(super) fn passing(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.to_owned(), message: message.into(), passing: true }
-    }
-
-    pub(super) fn refused(reason: &str, message: impl Into<String>) -> Self {
-        Self { passing: false, ..Self::passing(reason, message) }
-    }
-
-    /// The hub has a request and has yet to answer.
-    pub(super) fn waiting(message: String) -> Self {
-        Self::passing(WAITING, message)
-    }
-
-    pub(super) fn is_waiting(&self) -> bool {
-        self.reason == WAITING
-    }
-
-    /// The hub has approved a request and does not sign it.
-    pub(super) fn no_signer() -> Self {
-        Self::refused(NO_SIGNER, lanyard_api::identity::hub_info::Feature::Signer.remedy())
-    }
-
-    /// Whether the same request may yet succeed.
+    /// Whether the same CSR may yet succeed.
     pub(super) fn leaves_request_open(&self) -> bool {
-        self.passing || self.reason == NO_SIGNER
+        self.is_transient || self.reason == Reason::NoSigner
     }
 
-    /// The hub answers, and does not take the agent's credential.
+    /// Whether the agent's credential is known to be of no use at that hub.
+    pub(super) fn is_rejection(&self) -> bool {
+        matches!(self.reason, Reason::CredentialRejected | Reason::OtherHub)
+    }
+
+    /// The hub has approved a CSR and does not sign it.
+    pub(super) fn no_signer() -> Self {
+        Self::refused(Reason::NoSigner, Feature::Signer.remedy())
+    }
+
+    /// The hub answers, and does not accept the agent's credential.
     pub(super) fn rejected(cause: &str) -> Self {
         let remedy = "put a token from `lanyard token create --cluster-name NAME --rejoin` in the join Secret";
-        Self::refused(REJECTED, format!("{cause}: {remedy}"))
+        Self::refused(Reason::CredentialRejected, format!("{cause}: {remedy}"))
     }
 
     /// The join Secret names a hub with another CA than the one that issued the agent's ServiceAccount token.
@@ -63,12 +58,7 @@ impl Failure {
                        sent: check the hub's address. If the hub has a new CA, publish it in cluster-info there, or \
                        revoke the cluster and put a token from `lanyard token create --cluster-name NAME --rejoin` in \
                        the join Secret";
-        Self::refused(OTHER_HUB, message)
-    }
-
-    /// Whether the agent's credential is known to be of no use at that hub.
-    pub(super) fn is_rejection(&self) -> bool {
-        [REJECTED, OTHER_HUB].contains(&self.reason.as_str())
+        Self::refused(Reason::OtherHub, message)
     }
 
     pub(super) fn departed(cluster: &ClusterName) -> Self {
@@ -76,15 +66,34 @@ impl Failure {
             "the hub says that this member, which was {cluster}, has left the fleet, so the agent revokes every grant \
              and keeps the workloads: uninstall the agent, or put a token from `lanyard token create` in the join Secret"
         );
-        Self::refused("Departed", message)
+        Self::refused(Reason::Departed, message)
+    }
+
+    pub(super) fn name_changed(joined_as: &ClusterName, runs_as: &ClusterName) -> Self {
+        let message = format!(
+            "this member joined as {joined_as}, not {runs_as}: set clusterName={joined_as}, or run `lanyard unregister \
+             {joined_as}` and give the agent a new token"
+        );
+        Self::refused(Reason::NameChanged, message)
+    }
+
+    pub(super) fn no_token() -> Self {
+        let message =
+            "the agent has no credential and no unused token: put one from `lanyard token create` in the join Secret";
+        Self::refused(Reason::NoToken, message)
     }
 
     pub(super) fn no_randomness() -> Self {
-        Self::passing("KeyError", "the system gives no random numbers")
+        Self::transient(Reason::KeyError, "the system gives no random numbers")
     }
 
     pub(super) fn of_member(doing: &str, error: &kube::Error) -> Self {
-        Self::passing("MemberError", format!("cannot {doing}: {}", describe(error)))
+        Self::transient(Reason::MemberError, format!("cannot {doing}: {}", describe(error)))
+    }
+
+    /// For an answer from the hub that says nothing about the agent.
+    pub(super) fn of_status(code: u16) -> Self {
+        Self::transient(Reason::HubUnreachable, format!("the hub answers with HTTP {code}"))
     }
 
     /// For a call to the hub that got no answer, or one that says nothing about the agent.
@@ -94,17 +103,15 @@ impl Failure {
         if cause.contains("invalid peer certificate") {
             let remedy = "check the hub's address; if its CA has changed, put the new caCertHash or caBundle in the \
                           join Secret, with a token from `lanyard token create --cluster-name NAME --rejoin`";
-            return Self::refused(
-                "HubNotTrusted",
-                format!("the hub's certificate does not verify ({cause}): {remedy}"),
-            );
+            let message = format!("the hub's certificate does not verify ({cause}): {remedy}");
+            return Self::refused(Reason::HubNotTrusted, message);
         }
-        Self::passing("HubUnreachable", format!("cannot reach the hub: {cause}"))
+        Self::transient(Reason::HubUnreachable, format!("cannot reach the hub: {cause}"))
     }
 }
 
 impl From<rcgen::Error> for Failure {
     fn from(error: rcgen::Error) -> Self {
-        Self::passing("KeyError", format!("cannot make a key or a request: {error}"))
+        Self::transient(Reason::KeyError, format!("cannot make a key or a request: {error}"))
     }
 }

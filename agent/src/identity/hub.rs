@@ -7,9 +7,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, Config, config::AuthInfo};
 use lanyard_api::{
     ClusterName,
-    identity::{CaBundle, HubAddress, hub_info},
+    identity::{CaBundle, HubAddress, Reason, hub_info},
 };
-use lanyard_daemon::{Link, read};
+use lanyard_daemon::{
+    Link,
+    read::{self, Guarded},
+};
 
 /// A hub's address and the CA that it must prove itself with.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,15 +24,18 @@ pub struct Endpoint {
 impl Endpoint {
     pub(super) fn config(&self, auth_info: AuthInfo) -> Result<Config, Failure> {
         let mut config = bare_config(&self.server)?;
-        (config.root_cert, config.auth_info) = (Some(self.ca.der()), auth_info);
+        config.root_cert = Some(self.ca.der());
+        config.auth_info = auth_info;
         Ok(config)
     }
 }
 
 /// Every connection to the hub starts from this, so that all of them honour the proxy variables.
 pub(super) fn bare_config(server: &HubAddress) -> Result<Config, Failure> {
-    let url =
-        server.as_str().parse().map_err(|error| Failure::refused("InvalidSettings", format!("{server}: {error}")))?;
+    let url = server
+        .as_str()
+        .parse()
+        .map_err(|error| Failure::refused(Reason::InvalidSettings, format!("{server}: {error}")))?;
     let variable = |name: &str| {
         let values = [name.to_owned(), name.to_lowercase()].map(|name| std::env::var(name).unwrap_or_default());
         values.into_iter().find(|value| !value.trim().is_empty()).unwrap_or_default()
@@ -49,7 +55,7 @@ fn proxy_for(hub: &http::Uri, proxy: &str, exceptions: &str) -> Result<Option<ht
     }
     let url = if proxy.contains("://") { proxy.to_owned() } else { format!("http://{proxy}") };
     // The value may hold a password, so the message leaves it out.
-    url.parse().map(Some).map_err(|_| Failure::refused("InvalidSettings", "HTTPS_PROXY is not a URL"))
+    url.parse().map(Some).map_err(|_| Failure::refused(Reason::InvalidSettings, "HTTPS_PROXY is not a URL"))
 }
 
 pub(super) fn connect(config: Config) -> Result<Link, Failure> {
@@ -70,7 +76,7 @@ pub(super) async fn probe(client: &Client, cluster: &ClusterName) -> Result<Sign
             "the agent's credential has expired, was revoked or is from a CA that the hub dropped",
         )),
         403 => Err(Failure::rejected("the agent's identity was revoked or replaced, or the cluster was unregistered")),
-        code => Err(Failure::passing("HubUnreachable", format!("the hub answers with HTTP {code}"))),
+        code => Err(Failure::of_status(code)),
     }
 }
 
@@ -82,7 +88,10 @@ pub(super) fn clock_offset(headers: &http::HeaderMap, now: Timestamp) -> SignedD
 
 pub(super) async fn published_ca(client: Client) -> Option<CaBundle> {
     let config_maps = Api::<ConfigMap>::namespaced(client, hub_info::NAMESPACE);
-    hub_info::published_ca(&read::get(&config_maps, hub_info::CLUSTER_INFO).await.ok()??.decoded().ok()?)
+    match read::get(&config_maps, hub_info::CLUSTER_INFO).await {
+        Ok(Some(Guarded::Decoded(cluster_info))) => hub_info::published_ca(&cluster_info),
+        _ => None,
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod credential;
 mod discovery;
 mod failure;
 mod hub;
-mod keeper;
+mod manager;
 mod request;
 mod schedule;
 mod store;
@@ -33,8 +33,9 @@ pub struct IdentityOptions {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(1)..=Duration::from_hours(3650 * 24);
     match lanyard_api::duration::parse_std(text) {
-        Ok(duration) if (1..=3650 * 86_400).contains(&duration.as_secs()) => Ok(duration),
+        Ok(duration) if allowed.contains(&duration) => Ok(duration),
         _ => Err("use a length of time from 1s to 3650d".to_owned()),
     }
 }
@@ -42,7 +43,7 @@ fn duration(text: &str) -> Result<Duration, String> {
 /// Runs on every replica, leading or not, and goes by what the leader has stored.
 pub async fn report_readiness(daemon: &Daemon, options: &Options) -> anyhow::Result<()> {
     let verdicts = Mirror::default();
-    let judge = |secret| store::readiness(&secret, &options.cluster_name);
+    let readiness_of = |secret| store::readiness(&secret, &options.cluster_name);
     let show = |verdict: Option<&Result<(), String>>| match verdict {
         Some(Ok(())) => daemon.readiness.ready(),
         Some(Err(why)) => daemon.readiness.not_ready(why),
@@ -50,7 +51,7 @@ pub async fn report_readiness(daemon: &Daemon, options: &Options) -> anyhow::Res
     };
     show(None);
     let secrets = kube::Api::namespaced(daemon.link.client(), &options.daemon.namespace);
-    verdicts.follow(secrets, store::only(IDENTITY_SECRET), judge, |_, _, new| show(new)).await
+    verdicts.follow(secrets, store::only(IDENTITY_SECRET), readiness_of, |_, _, new| show(new)).await
 }
 
 /// Whether the identity Secret records a departure. Waits until the member's API server answers.
@@ -68,6 +69,6 @@ pub async fn run(context: Arc<Context>) {
     let store = store::Store::new(&context);
     tokio::select! {
         never = store.follow() => never,
-        () = keeper::run(&context, &store) => {}
+        () = manager::run(&context, &store) => {}
     }
 }

@@ -6,10 +6,7 @@ use super::{
     hub, schedule,
 };
 use jiff::Timestamp;
-use k8s_openapi::{
-    ByteString,
-    api::certificates::v1::{CertificateSigningRequest as Csr, CertificateSigningRequestSpec},
-};
+use k8s_openapi::{ByteString, api::certificates::v1::CertificateSigningRequest as Csr};
 use kube::{
     Api, Client, Config, ResourceExt,
     api::{ObjectMeta, PostParams},
@@ -17,17 +14,16 @@ use kube::{
 };
 use lanyard_api::{
     ClusterName,
-    identity::{AGENT_GROUP, AgentId, Mode, Subject, request, seal::ReplyKey},
+    identity::{AGENT_GROUP, AgentId, Mode, Reason, Subject, request, seal::ReplyKey},
     token::Token,
 };
 use lanyard_daemon::{errors, read, retry::Backoff};
-use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PublicKeyData, SigningKey};
+use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use secrecy::SecretString;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
-/// Kubernetes refuses to be asked for less.
-const SHORTEST_LIFETIME: i32 = 600;
+/// How long an approved CSR may go unsigned before the agent says that the hub has no signer.
 const SIGNER_PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
@@ -68,7 +64,7 @@ pub async fn enroll(hub: &Endpoint, token: &Token, applicant: Applicant) -> Resu
     let mut pause = Backoff::up_to(SLOWEST_POLL);
     loop {
         match attempt.poll().await {
-            Err(failure) if failure.is_waiting() => pause.wait().await,
+            Err(failure) if failure.reason == Reason::Waiting => pause.wait().await,
             result => return result?.credential.config(),
         }
     }
@@ -107,7 +103,7 @@ impl Attempt {
              token create`",
             token.id()
         );
-        attempt.unauthorized = Failure::refused("TokenRejected", message);
+        attempt.unauthorized = Failure::refused(Reason::TokenRejected, message);
         Ok(attempt)
     }
 
@@ -130,32 +126,21 @@ impl Attempt {
         mode: Mode,
         lifetime: Option<Duration>,
     ) -> Result<Self, Failure> {
-        let mut params = CertificateParams::default();
-        params.distinguished_name = DistinguishedName::new();
-        params.distinguished_name.push(DnType::OrganizationName, AGENT_GROUP);
-        params.distinguished_name.push(DnType::CommonName, subject.to_string());
         let mut annotations = BTreeMap::new();
         let mut reply_key = None;
         if mode == Mode::ServiceAccount {
-            let public = reply_key.insert(ReplyKey::generate().ok_or_else(Failure::no_randomness)?).public();
-            annotations.extend(request::reply_annotations(public, &key.0.sign(&request::proof_text(public))?));
+            let generated = ReplyKey::generate().ok_or_else(Failure::no_randomness)?;
+            let proof = key.0.sign(&request::proof_text(generated.public()))?;
+            annotations.extend(request::reply_annotations(generated.public(), &proof));
+            reply_key = Some(generated);
         }
-        let seconds = i32::try_from(lifetime.unwrap_or(schedule::default_lifetime(mode)).as_secs()).unwrap_or(i32::MAX);
-        let csr = Csr {
-            metadata: ObjectMeta {
-                name: Some(format!("lanyard-{}-{:016x}", subject.cluster, fastrand::u64(..))),
-                annotations: Some(annotations),
-                ..ObjectMeta::default()
-            },
-            spec: CertificateSigningRequestSpec {
-                request: ByteString(params.serialize_request(key.0.as_ref())?.pem()?.into_bytes()),
-                signer_name: request::signer(mode).to_owned(),
-                usages: Some(request::USAGES.map(str::to_owned).to_vec()),
-                expiration_seconds: Some(seconds.max(SHORTEST_LIFETIME)),
-                ..CertificateSigningRequestSpec::default()
-            },
-            status: None,
+        let metadata = ObjectMeta {
+            name: Some(format!("lanyard-{}-{:016x}", subject.cluster, fastrand::u64(..))),
+            annotations: Some(annotations),
+            ..ObjectMeta::default()
         };
+        let lifetime = lifetime.unwrap_or(schedule::default_lifetime(mode));
+        let csr = request::build(metadata, &key.0, &subject.to_string(), Some(AGENT_GROUP), mode, lifetime)?;
         let unauthorized = Failure::rejected("the hub no longer accepts the agent's credential");
         let api = Api::all(client);
         Ok(Self { api, csr, sent: false, approved_since: None, endpoint, subject, key, mode, reply_key, unauthorized })
@@ -165,14 +150,16 @@ impl Attempt {
     /// again, since the cause may have gone.
     pub async fn poll(&mut self) -> Result<Issued, Failure> {
         let name = self.csr.name_any();
-        let known = match self.sent {
-            true => read::get(&self.api, &name).await.map_err(|error| self.explain(&error))?,
-            false => None,
-        };
+        let mut known = None;
+        if self.sent {
+            known = read::get(&self.api, &name).await.map_err(|error| self.explain(&error))?;
+        }
         // Set first: the request may arrive although its answer is lost.
         self.sent = true;
         let csr = match known {
-            Some(csr) => csr.decoded().map_err(|undecodable| Failure::refused("BadAnswer", undecodable.to_string()))?,
+            Some(csr) => {
+                csr.decoded().map_err(|undecodable| Failure::refused(Reason::BadAnswer, undecodable.to_string()))?
+            }
             None => self.api.create(&PostParams::default(), &self.csr).await.map_err(|error| self.explain(&error))?,
         };
         self.read_answer(csr)
@@ -182,7 +169,7 @@ impl Attempt {
         match errors::code(error) {
             Some(401) => self.unauthorized.clone(),
             Some(403) => Failure::refused(
-                "Forbidden",
+                Reason::Forbidden,
                 format!("{}: check that the hub chart is installed, and use a new token", errors::describe(error)),
             ),
             _ => Failure::of_hub(error),
@@ -190,15 +177,19 @@ impl Attempt {
     }
 
     fn read_answer(&mut self, csr: Csr) -> Result<Issued, Failure> {
-        let (name, status) = (csr.name_any(), csr.status.unwrap_or_default());
+        let name = csr.name_any();
+        let status = csr.status.unwrap_or_default();
         let conditions = status.conditions.unwrap_or_default();
         let condition = |types: &[&str]| conditions.iter().find(|condition| types.contains(&condition.type_.as_str()));
         if let Some(denial) = condition(&["Denied", "Failed"]) {
             let message = format!("the hub refused: {}", denial.message.as_deref().unwrap_or("it gave no reason"));
-            return Err(Failure::refused(denial.reason.as_deref().unwrap_or("Denied"), message));
+            return Err(Failure::refused(denial.reason.as_deref().map_or(Reason::Denied, Reason::from), message));
         }
         let Some(approval) = condition(&["Approved"]) else {
-            return Err(Failure::waiting(format!("waiting for the hub's lanyard-hub-shim to answer the CSR {name}")));
+            return Err(Failure::transient(
+                Reason::Waiting,
+                format!("waiting for the hub's lanyard-hub-shim to answer the CSR {name}"),
+            ));
         };
         let proof = match (self.mode, status.certificate) {
             (Mode::ServiceAccount, _) => {
@@ -207,15 +198,16 @@ impl Attempt {
             }
             (Mode::Certificate, Some(chain)) => self.own_certificate(chain),
             (Mode::Certificate, None) => {
-                return Err(match self.approved_since.get_or_insert_with(Instant::now).elapsed() > SIGNER_PATIENCE {
-                    true => Failure::no_signer(),
-                    false => Failure::waiting(format!("waiting for the hub to sign the CSR {name}")),
-                });
+                let approved_since = self.approved_since.get_or_insert_with(Instant::now);
+                if approved_since.elapsed() > SIGNER_PATIENCE {
+                    return Err(Failure::no_signer());
+                }
+                return Err(Failure::transient(Reason::Waiting, format!("waiting for the hub to sign the CSR {name}")));
             }
         };
         let proof = proof.ok_or_else(|| {
             Failure::refused(
-                "BadAnswer",
+                Reason::BadAnswer,
                 format!("the answer to the CSR {name} is not for this agent: check the hub's signer"),
             )
         })?;

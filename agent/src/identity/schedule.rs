@@ -1,5 +1,6 @@
 //! When to renew. Every time here is the hub's, so the member's clock may be wrong.
 
+use super::{credential::Credential, store::Notes};
 use jiff::{SignedDuration, Timestamp};
 use lanyard_api::identity::Mode;
 use std::{ops::Range, time::Duration};
@@ -28,6 +29,24 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// `requested` is the lifetime that the agent asks for. A ServiceAccount token has no other.
+    pub fn of(credential: &Credential, notes: &Notes, requested: Option<Duration>) -> Option<Self> {
+        let Credential { proof, endpoint, .. } = credential;
+        // A credential that came without its notes is renewed at once.
+        let issued_at = notes.issued_at.unwrap_or(Timestamp::UNIX_EPOCH);
+        let ends_at = match proof.expires_at() {
+            Some(expiry) => expiry,
+            None => issued_at.checked_add(requested.unwrap_or(default_lifetime(proof.mode()))).ok()?,
+        };
+        Some(Self {
+            issued_at,
+            ends_at,
+            seed: u64::from_str_radix(proof.digest().get(..16)?, 16).ok()?,
+            ca_changed_at: notes.ca_changed_at,
+            issuer_has_successor: proof.issuer_has_successor(&endpoint.ca),
+        })
+    }
+
     pub fn due(&self) -> Timestamp {
         let share = DUE_SHARE.start + fastrand::Rng::with_seed(self.seed).f64() * (DUE_SHARE.end - DUE_SHARE.start);
         let regular = self.after(self.lifetime().mul_f64(share));

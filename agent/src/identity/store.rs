@@ -11,7 +11,12 @@ use kube::{
 };
 use lanyard_api::{
     ClusterName,
-    identity::join::{IDENTITY_SECRET, JoinSettings, JoinStatus, Phase, STATUS_ANNOTATION},
+    identity::{
+        CaBundle, Reason, Trust,
+        join::{IDENTITY_SECRET, JoinSettings, JoinStatus, Phase, STATUS_ANNOTATION},
+    },
+    names::digest,
+    token::Token,
 };
 use lanyard_daemon::{
     Mirror, ObjectKey,
@@ -46,7 +51,7 @@ pub struct Identity {
 #[serde(default, rename_all = "camelCase")]
 pub struct Notes {
     pub issued_at: Option<Timestamp>,
-    /// A digest of the last token that the agent is done with, lest an unregistered cluster join again by itself.
+    /// A digest of the last token that the agent is done with, so that an unregistered cluster does not join again.
     pub used_token: String,
     /// A digest of the address and trust last taken from the join Secret. They are taken once, so that an old pin
     /// left there cannot undo a CA rotation.
@@ -57,6 +62,62 @@ pub struct Notes {
     /// When the agent read the credential's Tombstone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub departed_at: Option<Timestamp>,
+}
+
+/// For [`Notes::used_token`].
+pub fn token_digest(token: &Token) -> String {
+    digest([token.bearer().expose_secret()])
+}
+
+/// For [`Notes::applied_settings`].
+pub fn settings_digest(settings: &JoinSettings) -> String {
+    let trust = match &settings.trust {
+        Trust::Bundle(bundle) => bundle.pem(),
+        Trust::Pins(pins) => pins.to_string(),
+    };
+    digest([settings.server.as_str(), &trust])
+}
+
+/// For [`Notes::published_ca`].
+pub fn ca_digest(bundle: &CaBundle) -> String {
+    digest(bundle.der())
+}
+
+/// What the join Secret says. A version is its resourceVersion.
+#[derive(Clone)]
+pub enum JoinSecret {
+    /// With the Secret's namespace and name.
+    Missing(String),
+    Invalid {
+        version: String,
+        failure: Failure,
+    },
+    Valid {
+        version: String,
+        settings: JoinSettings,
+    },
+}
+
+impl JoinSecret {
+    /// Empty if the Secret is missing.
+    pub fn version(&self) -> &str {
+        match self {
+            Self::Missing(_) => "",
+            Self::Invalid { version, .. } | Self::Valid { version, .. } => version,
+        }
+    }
+
+    pub fn settings(&self) -> Result<&JoinSettings, Failure> {
+        match self {
+            Self::Missing(name) => {
+                let message =
+                    format!("the Secret {name} does not exist: create it with the keys server, token and caCertHash");
+                Err(Failure::refused(Reason::NoSettings, message))
+            }
+            Self::Invalid { failure, .. } => Err(failure.clone()),
+            Self::Valid { settings, .. } => Ok(settings),
+        }
+    }
 }
 
 impl Identity {
@@ -116,12 +177,12 @@ struct Watched {
 
 impl Watched {
     async fn follow(&self, api: &Api<Secret>) -> ! {
-        let tell = |_: &ObjectKey, old: Option<&Secret>, new: Option<&Secret>| {
+        let notify = |_: &ObjectKey, old: Option<&Secret>, new: Option<&Secret>| {
             if old != new {
                 self.changed.notify_one();
             }
         };
-        self.mirror.follow(api.clone(), only(&self.key.name), |secret| secret, tell).await
+        self.mirror.follow(api.clone(), only(&self.key.name), |secret| secret, notify).await
     }
 }
 
@@ -160,16 +221,17 @@ impl Store {
         self.identity.changed.notified().await;
     }
 
-    /// The join Secret's resourceVersion, and what it says.
-    pub fn settings(&self) -> (String, Result<JoinSettings, Failure>) {
+    pub fn join_secret(&self) -> JoinSecret {
         let key = &self.join.key;
-        let Some(secret) = self.join.mirror.get(key) else {
-            let message =
-                format!("the Secret {key} does not exist: create it with the keys server, token and caCertHash");
-            return (String::new(), Err(Failure::refused("NoSettings", message)));
-        };
-        let invalid = |error| Failure::refused("InvalidSettings", format!("in the Secret {key}, {error}"));
-        (secret.metadata.resource_version.clone().unwrap_or_default(), JoinSettings::of(&secret).map_err(invalid))
+        let Some(secret) = self.join.mirror.get(key) else { return JoinSecret::Missing(key.to_string()) };
+        let version = secret.metadata.resource_version.clone().unwrap_or_default();
+        match JoinSettings::of(&secret) {
+            Ok(settings) => JoinSecret::Valid { version, settings },
+            Err(error) => {
+                let failure = Failure::refused(Reason::InvalidSettings, format!("in the Secret {key}, {error}"));
+                JoinSecret::Invalid { version, failure }
+            }
+        }
     }
 
     pub fn load(&self) -> Identity {
@@ -186,14 +248,16 @@ impl Store {
         if let Some(JoinStatus { phase, reason, message, .. }) = &identity.status
             && stored.status.is_none_or(|old| (&old.reason, &old.message) != (reason, message))
         {
-            let severity = if matches!(reason.as_str(), "Joined" | "Waiting") {
+            let is_normal = matches!(reason, Reason::Joined | Reason::Waiting);
+            let reason = reason.to_string();
+            let severity = if is_normal {
                 tracing::info!(?phase, ?reason, detail = ?message, "join status");
                 Severity::Normal
             } else {
                 tracing::warn!(?phase, ?reason, detail = ?message, "join status");
                 Severity::Warning
             };
-            events::record(&self.client, COMPONENT, secret.object_ref(&()), severity, reason, message);
+            events::record(&self.client, COMPONENT, secret.object_ref(&()), severity, &reason, message);
         }
         self.identity.mirror.record(self.identity.key.clone(), Version::of(&secret.metadata), secret);
         Ok(())
@@ -201,7 +265,7 @@ impl Store {
 
     async fn write(&self, identity: &Identity) -> kube::Result<Secret> {
         let status = identity.status.as_ref().map(|status| json!(status).to_string());
-        let mut data = identity.data();
+        let data = identity.data();
         let patch = json!({"metadata": {"annotations": {STATUS_ANNOTATION: status}}, "data": data});
         let patched = guarded(&self.api).patch(IDENTITY_SECRET, &PatchParams::default(), &Patch::Merge(patch)).await;
         if let Some(secret) = found(patched, IDENTITY_SECRET)? {
@@ -210,8 +274,8 @@ impl Store {
         let mut secret = Secret::default();
         secret.metadata.name = Some(IDENTITY_SECRET.to_owned());
         secret.metadata.annotations = status.map(|status| BTreeMap::from([(STATUS_ANNOTATION.to_owned(), status)]));
-        secret.data =
-            Some(data.iter_mut().filter_map(|(key, value)| Some(((*key).to_owned(), value.take()?))).collect());
+        let present = data.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        secret.data = Some(present.collect());
         self.api.create(&PostParams::default(), &secret).await
     }
 }

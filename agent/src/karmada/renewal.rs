@@ -11,12 +11,12 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Config, ResourceExt,
-    api::PostParams,
+    api::{ObjectMeta, PostParams},
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
+use lanyard_api::identity::{Mode, request};
 use lanyard_daemon::{Link, errors::found, retry::Backoff};
-use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
-use serde_json::json;
+use rcgen::KeyPair;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
 use x509_parser::x509::AttributeTypeAndValue;
@@ -137,20 +137,14 @@ async fn renew(context: &Context, old: Stored) -> anyhow::Result<Stored> {
 }
 
 async fn request(context: &Context, old: &Certificate, key: &KeyPair) -> anyhow::Result<Vec<u8>> {
-    let mut params = CertificateParams::default();
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::OrganizationName, AGENTS);
-    params.distinguished_name.push(DnType::CommonName, old.user.as_str());
-    let request = serde_json::from_value(json!({
-        "metadata": {"generateName": format!("{}-", context.cluster()), "labels": {"karmada.io/system": "true"}},
-        "spec": {
-            "request": BASE64_STANDARD.encode(params.serialize_request(key)?.pem()?),
-            "signerName": "kubernetes.io/kube-apiserver-client",
-            "usages": ["digital signature", "client auth"],
-            // The signer backdates by five minutes, and takes no request for less than ten.
-            "expirationSeconds": (old.lifetime() - 300).clamp(600, i32::MAX.into()),
-        },
-    }))?;
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-", context.cluster())),
+        labels: Some([("karmada.io/system".to_owned(), "true".to_owned())].into()),
+        ..ObjectMeta::default()
+    };
+    // The signer backdates by five minutes.
+    let lifetime = Duration::from_secs((old.lifetime() - 300).try_into().unwrap_or_default());
+    let request = request::build(metadata, key, &old.user, Some(AGENTS), Mode::Certificate, lifetime)?;
     let api = Api::<CertificateSigningRequest>::all(context.hub.client());
     let name = api.create(&PostParams::default(), &request).await?.name_any();
     let issued = async {

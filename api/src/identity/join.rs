@@ -1,6 +1,6 @@
 //! The two Secrets in an agent's namespace: what it is told, and what it says about its join.
 
-use super::{HubAddress, InvalidCaBundle, InvalidHubAddress, InvalidPin, Trust};
+use super::{HubAddress, InvalidCaBundle, InvalidHubAddress, InvalidPin, Reason, Trust};
 use crate::token::{InvalidToken, Token};
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
@@ -61,8 +61,7 @@ impl JoinSettings {
 #[serde(rename_all = "camelCase")]
 pub struct JoinStatus {
     pub phase: Phase,
-    /// One word for programs, such as `TokenSpent`.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause and the remedy.
     pub message: String,
     /// The name that the agent runs under.

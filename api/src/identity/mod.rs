@@ -3,12 +3,14 @@
 mod address;
 pub mod hub_info;
 pub mod join;
+mod reason;
 pub mod request;
 pub mod seal;
 mod subject;
 mod trust;
 
 pub use address::{HubAddress, InvalidHubAddress};
+pub use reason::Reason;
 pub use subject::{AGENT_GROUP, AgentId, Subject};
 pub use trust::{CaBundle, InvalidCaBundle, InvalidPin, Pin, Pins, Trust};
 

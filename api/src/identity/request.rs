@@ -1,8 +1,14 @@
 //! What an agent's CertificateSigningRequest looks like, for the agent that writes it and the shim that reads it.
 
 use super::{Mode, seal};
+use k8s_openapi::{
+    ByteString,
+    api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestSpec},
+};
+use kube::api::ObjectMeta;
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 /// Sorted.
 pub const USAGES: [&str; 2] = ["client auth", "digital signature"];
@@ -16,8 +22,34 @@ const PROOF_ANNOTATION: &str = "lanyard.dev/reply-key-proof";
 /// A digest of the ServiceAccount token that the agent holds now, which must outlive the renewal.
 pub const CURRENT_TOKEN_ANNOTATION: &str = "lanyard.dev/current-token";
 
-/// The reason of a denial that a new key may overcome.
-pub const KEY_RETIRED: &str = "KeyRetired";
+/// Kubernetes refuses to be asked for less.
+pub const SHORTEST_LIFETIME: Duration = Duration::from_secs(600);
+
+/// A request for a client credential for `user`, signed with `key`.
+pub fn build(
+    metadata: ObjectMeta,
+    key: &KeyPair,
+    user: &str,
+    group: Option<&str>,
+    mode: Mode,
+    lifetime: Duration,
+) -> Result<CertificateSigningRequest, rcgen::Error> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    if let Some(group) = group {
+        params.distinguished_name.push(DnType::OrganizationName, group);
+    }
+    params.distinguished_name.push(DnType::CommonName, user);
+    let seconds = lifetime.max(SHORTEST_LIFETIME).as_secs();
+    let spec = CertificateSigningRequestSpec {
+        request: ByteString(params.serialize_request(key)?.pem()?.into_bytes()),
+        signer_name: signer(mode).to_owned(),
+        usages: Some(USAGES.map(str::to_owned).to_vec()),
+        expiration_seconds: Some(i32::try_from(seconds).unwrap_or(i32::MAX)),
+        ..CertificateSigningRequestSpec::default()
+    };
+    Ok(CertificateSigningRequest { metadata, spec, status: None })
+}
 
 pub fn signer(mode: Mode) -> &'static str {
     match mode {
@@ -41,3 +73,6 @@ pub fn reply_key(annotations: &BTreeMap<String, String>, requested: &[u8]) -> Op
     UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, requested).verify(&proof_text(&key), &proof).ok()?;
     seal::seal(&"".into(), &key).map(|_| key)
 }
+
+/// The reason of a denial that a new key may overcome.
+pub const KEY_RETIRED: &str = "KeyRetired";

@@ -6,7 +6,10 @@ use crate::install::installed::{AGENT, Installed, OLDEST_MEMBER, flag, is_connec
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Secret, rbac::v1::ClusterRole};
 use kube::Api;
 use lanyard_api::{
-    identity::join::{JOIN_SECRET, JoinSettings, Phase},
+    identity::{
+        Reason,
+        join::{JOIN_SECRET, JoinSettings, Phase},
+    },
     markers::GRANT_OWNER,
     permission::RBAC_GROUP,
 };
@@ -65,7 +68,7 @@ async fn connection(member: &Installed) -> anyhow::Result<Outcome> {
         Phase::Refused => {
             fail(detail, "correct that, and run `lanyard register` again, with a new token if it asks for one")
         }
-        _ if status.reason != "HubUnreachable" => {
+        _ if status.reason != Reason::HubUnreachable => {
             fail(detail, "correct that; `lanyard doctor` against the hub may say more")
         }
         Phase::Joining | Phase::Joined => fail(

@@ -12,6 +12,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, Resource, api::ListParams};
 use lanyard_api::identity::{
+    Reason,
     hub_info::{self, HUB_INFO, HubInfo},
     join::{IDENTITY_SECRET, JOIN_SECRET, JoinStatus, Phase},
 };
@@ -122,7 +123,7 @@ pub fn join_secret(agent: &Deployment) -> &str {
 
 /// Whether the agent has a credential, and has not said that the hub is away.
 pub fn is_connected(status: &JoinStatus) -> bool {
-    status.phase == Phase::Joined && status.reason == "Joined"
+    status.phase == Phase::Joined && status.reason == Reason::Joined
 }
 
 pub fn takes_a_lease(deployment: &Deployment) -> bool {

@@ -143,7 +143,7 @@ async fn check_hub(hub: &HubAddress, trust: &Trust, token: Option<&Token>, joine
     let token = token.filter(|token| !joined || token.hub_ca().is_some());
     match lanyard_agent::identity::check_hub(hub, trust, token).await {
         Ok(_) => say(format_args!("[preflight] the hub at {hub} has the expected CA")),
-        Err(failure) if failure.is_passing() => {
+        Err(failure) if failure.is_transient() => {
             say(format_args!("[preflight] cannot check the hub from here, so the agent will: {}", describe(&failure)));
         }
         Err(failure) => bail!("{}; nothing was changed", printable(&describe(&failure))),
@@ -160,7 +160,7 @@ async fn look_at_join(member: &Installed, secret: &str, name: &ClusterName) -> a
         None => Look::Waiting(trouble.unwrap_or_else(|| "waiting for the agent to start".to_owned())),
         Some(JoinStatus { phase: Phase::Refused, reason, message, .. }) => bail!(
             "the join was refused ({}): {}. The agent stays installed: correct this and run `lanyard register` again",
-            printable(&reason),
+            printable(&reason.to_string()),
             printable(&message)
         ),
         Some(status) if is_connected(&status) => match trouble {

@@ -47,7 +47,7 @@ pub async fn wait_reason(member: &Member, reason: &str) -> Result<JoinStatus> {
         let identity = serde_json::from_value(member.get(IDENTITY_SECRET).await?)?;
         let settings = serde_json::from_value(member.get(JOIN_SECRET).await?)?;
         let status = JoinStatus::of(&identity).context("no status")?;
-        ensure!(status.reason == reason && status.speaks_of(&settings), "{status:?}");
+        ensure!(status.reason.to_string() == reason && status.speaks_of(&settings), "{status:?}");
         Ok(status)
     })
     .await
@@ -77,7 +77,7 @@ pub async fn simulate(hub: &Hub, token: &str, name: &str, member_id: &str) -> Re
 }
 
 pub async fn refusal(hub: &Hub, token: &str, name: &str, member_id: &str) -> Result<String> {
-    Ok(simulate(hub, token, name, member_id).await?.err().context("it joined")?.reason)
+    Ok(simulate(hub, token, name, member_id).await?.err().context("it joined")?.reason.to_string())
 }
 
 pub async fn requests_for(hub: &Hub, name: &str) -> Result<Vec<Value>> {

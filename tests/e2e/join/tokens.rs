@@ -8,7 +8,8 @@ async fn racing_members_get_no_more_than_the_token_allows() -> Result<()> {
     let hub = shared::hub().await?;
     let winners = async |token: &str, asks: &[(String, String)]| {
         let outcomes = try_join_all(asks.iter().map(|(name, member)| simulate(&hub, token, name, member))).await?;
-        let refusals: Vec<_> = outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.reason)).collect();
+        let refusals: Vec<_> =
+            outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.reason.to_string())).collect();
         assert_eq!(uses(&hub, token).await?, asks.len() - refusals.len());
         anyhow::Ok(refusals)
     };

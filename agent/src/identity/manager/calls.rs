@@ -1,0 +1,136 @@
+//! The actions that only read from the hub or the member, and keep nothing between calls.
+
+use super::actions::{Accepted, Event, JoinRequest};
+use crate::identity::{Endpoint, Failure, Key, credential::Credential, discovery, hub, store::ca_digest};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
+use lanyard_api::{
+    identity::{CaBundle, Subject, Trust, join::JoinSettings},
+    token::Token,
+    tombstone::Tombstone,
+};
+use lanyard_daemon::read::{self, Guarded, guarded};
+
+/// Probes the hub over a connection of its own.
+pub async fn try_out(credential: &Credential) -> Result<(), Failure> {
+    let link = hub::connect(credential.config()?)?;
+    hub::probe(&link.client(), &credential.subject.cluster).await?;
+    Ok(())
+}
+
+pub async fn move_to(current: &Credential, settings: &JoinSettings) -> Event {
+    let carried_ca = settings.token.as_ref().and_then(Token::hub_ca);
+    let located = discovery::locate(&settings.server, &settings.trust, carried_ca, None).await;
+    let moved = match located.and_then(|endpoint| current.moved_to(endpoint)) {
+        Ok(moved) => moved,
+        Err(failure) => return Event::Moved(Err(failure)),
+    };
+    let Err(failure) = try_out(&moved).await else { return Event::Moved(Ok(moved)) };
+    // The cluster may have left before its hub moved.
+    if failure.is_rejection() && has_tombstone(&moved).await {
+        return Event::TombstoneFound;
+    }
+    Event::Moved(Err(failure))
+}
+
+/// `client` uses `credential`.
+pub async fn check(client: Client, credential: &Credential, known_ca: &str) -> Event {
+    let probed = hub::probe(&client, &credential.subject.cluster).await;
+    // A good probe does not rule out a departure: a hub may let every user read Clusters.
+    let hub_answered = probed.as_ref().err().is_none_or(Failure::is_rejection);
+    if hub_answered && read_tombstone(client.clone(), &credential.subject).await {
+        return Event::TombstoneFound;
+    }
+    match probed {
+        Ok(clock_offset) => {
+            let new_ca = new_ca(client, credential, known_ca).await;
+            Event::Checked(Ok(Accepted { clock_offset, new_ca }))
+        }
+        Err(failure) => Event::Checked(Err(failure)),
+    }
+}
+
+/// Reads cluster-info over the connection that the agent trusts already.
+async fn new_ca(client: Client, credential: &Credential, known_ca: &str) -> Option<CaBundle> {
+    let published = hub::published_ca(client).await?;
+    if ca_digest(&published) == known_ca {
+        return None;
+    }
+    if published != credential.endpoint.ca {
+        let mut changed = credential.clone();
+        changed.endpoint.ca = published.clone();
+        // Behind a load balancer with a certificate of its own, the published CA would lock the agent out.
+        if let Err(failure) = try_out(&changed).await {
+            tracing::debug!(error = ?failure.message, "the CA in cluster-info was not taken");
+            return None;
+        }
+        tracing::info!(ca = %published.pins(), "took a new CA bundle from the hub");
+    }
+    Some(published)
+}
+
+/// Asks over a connection of its own.
+pub async fn has_tombstone(credential: &Credential) -> bool {
+    match credential.config().and_then(hub::connect) {
+        Ok(link) => read_tombstone(link.client(), &credential.subject).await,
+        Err(_) => false,
+    }
+}
+
+async fn read_tombstone(client: Client, subject: &Subject) -> bool {
+    let answer = read::get(&Api::all(client), &subject.id.to_string()).await;
+    says_departed(&answer, subject)
+}
+
+/// Only this identity's own Tombstone counts. A hub that is down, half restored or misconfigured refuses agents too,
+/// and must not make the whole fleet revoke its grants.
+fn says_departed(answer: &kube::Result<Option<Guarded<Tombstone>>>, subject: &Subject) -> bool {
+    matches!(answer, Ok(Some(Guarded::Decoded(tombstone))) if tombstone.is_for(subject))
+}
+
+pub async fn prepare_join(
+    member: Client,
+    settings: &JoinSettings,
+    token: Token,
+    known_hub: Option<Endpoint>,
+) -> Result<JoinRequest, Failure> {
+    let hub = match known_hub {
+        Some(hub) => {
+            // A caBundle may be a load balancer's, which no token can be checked against.
+            if let Trust::Pins(_) = settings.trust {
+                discovery::check_token(&hub, &token).await?;
+            }
+            hub
+        }
+        None => discovery::locate(&settings.server, &settings.trust, token.hub_ca(), Some(&token)).await?,
+    };
+    let namespaces = guarded(&Api::<PartialObjectMeta<Namespace>>::all(member));
+    let kube_system = namespaces.get("kube-system").await;
+    let kube_system = kube_system.map_err(|error| Failure::of_member("read the namespace kube-system", &error))?;
+    Ok(JoinRequest { hub, token, member_id: kube_system.uid().unwrap_or_default(), key: Key::generate()? })
+}
+
+#[test]
+fn only_the_identitys_own_tombstone_means_that_it_has_left() {
+    use lanyard_api::identity::AgentId;
+    use serde_json::{Value, json};
+    let subject = Subject { cluster: "east".parse().unwrap(), id: AgentId::of_key(b"own") };
+    let object = |object: Value| Ok(Some(serde_json::from_str(&object.to_string()).unwrap()));
+    let tombstone = |id: &AgentId, cluster: &str| {
+        object(json!({"metadata": {"name": id}, "spec": {"cluster": cluster, "memberID": "m"}}))
+    };
+    let error = |code: u16| Err(kube::Error::Api(serde_json::from_value(json!({"code": code})).unwrap()));
+    for (answer, expected) in [
+        (tombstone(&subject.id, "east"), true),
+        (tombstone(&subject.id, "west"), false),
+        (tombstone(&AgentId::of_key(b"other"), "east"), false),
+        (object(json!({"kind": "Status", "metadata": {}, "code": 200})), false),
+        (Ok(None), false),
+        (error(401), false),
+        (error(403), false),
+        (error(404), false),
+        (error(500), false),
+    ] {
+        assert_eq!(says_departed(&answer, &subject), expected, "{answer:?}");
+    }
+}
