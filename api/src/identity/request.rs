@@ -73,6 +73,3 @@ pub fn reply_key(annotations: &BTreeMap<String, String>, requested: &[u8]) -> Op
     UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, requested).verify(&proof_text(&key), &proof).ok()?;
     seal::seal(&"".into(), &key).map(|_| key)
 }
-
-/// The reason of a denial that a new key may overcome.
-pub const KEY_RETIRED: &str = "KeyRetired";

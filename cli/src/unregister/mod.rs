@@ -16,6 +16,7 @@ use assigned::Assigned;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    core::FinalizerExt,
 };
 use lanyard_api::{
     ClusterName,
@@ -76,7 +77,8 @@ pub struct Unregister {
 
 impl Unregister {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let (hub, name) = (connection.client().await?, &self.name);
+        let hub = connection.client().await?;
+        let name = &self.name;
         let cluster = self.find(&hub).await?;
         let member = self.member(connection, cluster.as_ref()).await?;
         match (&cluster, &member) {
@@ -94,7 +96,9 @@ impl Unregister {
                 self.show_plan(cluster, &assigned)?;
             }
         }
-        member.iter().for_each(|member| say(format_args!("[plan] {}", member.plan())));
+        if let Some(member) = &member {
+            say(format_args!("[plan] {}", member.plan()));
+        }
         if self.dry_run {
             say("dry run: nothing was changed");
             return Ok(());
@@ -166,7 +170,9 @@ impl Unregister {
             (true, true, false) => bail!("{} is already deleting its workloads: pass --purge to go on", self.name),
             _ => {}
         }
-        assigned.grants.iter().for_each(|grant| say(format_args!("[plan] revoke {grant}")));
+        for grant in &assigned.grants {
+            say(format_args!("[plan] revoke {grant}"));
+        }
         for object in &assigned.objects {
             let verb = if self.purge && !assigned.preserved.contains(object) { "delete" } else { "release" };
             say(format_args!("[plan] {verb} {object}"));
@@ -176,7 +182,8 @@ impl Unregister {
     }
 
     async fn depart(&self, hub: &Client, cluster: Cluster, removes_agent: bool) -> anyhow::Result<()> {
-        let (api, name) = (Api::<Cluster>::all(hub.clone()), self.name.as_str());
+        let api = Api::<Cluster>::all(hub.clone());
+        let name = self.name.as_str();
         let seems_alive = cluster.is_ready();
         let uid = if cluster.metadata.deletion_timestamp.is_some() {
             cluster.uid()
@@ -206,9 +213,10 @@ impl Unregister {
             let force = json!({"metadata": {"uid": uid, "annotations": {FORCE_ANNOTATION: "true"}}});
             found(guarded(&api).patch(name, &PatchParams::default(), &Patch::Merge(force)).await, name)?;
         }
-        let remedy = match self.force {
-            true => "The departure goes on by itself; `lanyard doctor` checks the hub",
-            false => "The departure goes on by itself when the agent is back; if it cannot come back, add --force",
+        let remedy = if self.force {
+            "The departure goes on by itself; `lanyard doctor` checks the hub"
+        } else {
+            "The departure goes on by itself when the agent is back; if it cannot come back, add --force"
         };
         wait(self.timeout, "hub", remedy, look).await
     }
@@ -217,14 +225,12 @@ impl Unregister {
     async fn delete(&self, api: &Api<Cluster>, mut cluster: Cluster) -> anyhow::Result<Option<String>> {
         let name = self.name.as_str();
         if cluster.uid().is_none() {
-            cluster.finalizers_mut().push(DEPARTURE_FINALIZER.to_owned());
+            cluster.add_finalizer(DEPARTURE_FINALIZER);
             cluster = api.create(&PostParams::default(), &cluster).await?;
         }
         let uid = cluster.uid();
-        let mut finalizers = cluster.finalizers().to_vec();
-        if !finalizers.iter().any(|name| name == DEPARTURE_FINALIZER) {
-            finalizers.push(DEPARTURE_FINALIZER.to_owned());
-            lanyard_daemon::write::finalizers(&guarded(api), &cluster.metadata, &finalizers).await?;
+        if cluster.add_finalizer(DEPARTURE_FINALIZER) {
+            lanyard_daemon::write::finalizers(&guarded(api), &cluster.metadata, cluster.finalizers()).await?;
         }
         // Also clears what an interrupted attempt left, which would change the meaning of this one.
         let mark = async |purge: bool| {
@@ -243,7 +249,10 @@ impl Unregister {
     }
 
     fn show_what_may_remain(&self, left: &Assigned, removes_agent: bool) {
-        let grants = left.grants.iter().filter(|_| !removes_agent);
-        grants.chain(&left.objects).for_each(|item| say(format_args!("[force] may remain on the member: {item}")));
+        // Uninstalling the agent revokes every grant.
+        let grants = if removes_agent { None } else { Some(&left.grants) };
+        for item in grants.into_iter().flatten().chain(&left.objects) {
+            say(format_args!("[force] may remain on the member: {item}"));
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! The Works and ClusterPermissions in one cluster's namespace.
 
+use super::is_deleted;
 use futures::StreamExt;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, Preconditions},
-    core::PartialObjectMeta,
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    core::{FinalizerExt, PartialObjectMeta, PartialObjectMetaExt},
 };
 use lanyard_api::{
     markers::{AGENT_FINALIZER, KARMADA_WORK_FINALIZER},
@@ -18,7 +19,8 @@ use lanyard_daemon::{
 };
 use serde_json::json;
 
-const AT_ONCE: usize = 8;
+const CONCURRENCY: usize = 8;
+const AGENT_FINALIZERS: [&str; 2] = [AGENT_FINALIZER, KARMADA_WORK_FINALIZER];
 
 /// Read live, and as metadata only: a departure is rare, and must not act on a stale copy or trip over a bad spec.
 pub struct Contents {
@@ -28,7 +30,7 @@ pub struct Contents {
 
 pub struct Listed<K> {
     api: Api<Guarded<PartialObjectMeta<K>>>,
-    items: Vec<ObjectMeta>,
+    items: Vec<PartialObjectMeta<K>>,
 }
 
 impl Contents {
@@ -37,35 +39,36 @@ impl Contents {
         Ok(Self { permissions, works })
     }
 
-    /// Deletes each ClusterPermission, held by the finalizer through which the agent confirms its revocation.
+    /// Deletes each ClusterPermission. It first gets the finalizer through which the agent confirms its revocation.
     pub async fn revoke_grants(&self) -> kube::Result<()> {
-        let Listed { api, items } = &self.permissions;
-        let revoke = async |meta: ObjectMeta| {
-            let mut finalizers = meta.finalizers.clone().unwrap_or_default();
-            if !finalizers.iter().any(|name| name == AGENT_FINALIZER) {
-                finalizers.push(AGENT_FINALIZER.to_owned());
-                write::finalizers(api, &meta, &finalizers).await?;
+        let api = &self.permissions.api;
+        let revoke = async |mut permission: PartialObjectMeta<ClusterPermission>| {
+            if permission.add_finalizer(AGENT_FINALIZER) {
+                write::finalizers(api, &permission.metadata, permission.finalizers()).await?;
             }
-            let name = meta.name.unwrap_or_default();
-            found(api.delete(&name, &DeleteParams::default()).await, &name).map(drop)
+            let name = permission.name_any();
+            found(api.delete(&name, &DeleteParams::default()).await, &name)?;
+            Ok(())
         };
-        each(not_yet_deleted(items), revoke).await
+        try_all(self.permissions.not_yet_deleted(), revoke).await
     }
 
     /// Deletes each Work. Unless `purge`, only a version that tells the agent to keep its objects is deleted.
     pub async fn delete_works(&self, purge: bool) -> kube::Result<()> {
-        let Listed { api, items } = &self.works;
-        let delete = async |meta: ObjectMeta| {
-            let (name, mut params) = (meta.name.unwrap_or_default(), DeleteParams::default());
+        let api = &self.works.api;
+        let delete = async |work: PartialObjectMeta<Work>| {
+            let name = work.name_any();
+            let mut params = DeleteParams::default();
             if !purge {
-                let keep = json!({"metadata": {"uid": meta.uid}, "spec": {"preserveResourcesOnDeletion": true}});
-                let kept = found(api.patch(&name, &PatchParams::default(), &Patch::Merge(keep)).await, &name)?;
-                let Some(kept) = kept else { return Ok(()) };
-                params.preconditions = Some(Preconditions { uid: None, resource_version: kept.resource_version() });
+                let preserve = json!({"metadata": {"uid": work.uid()}, "spec": {"preserveResourcesOnDeletion": true}});
+                let patched = api.patch(&name, &PatchParams::default(), &Patch::Merge(preserve)).await;
+                let Some(patched) = found(patched, &name)? else { return Ok(()) };
+                params.preconditions = Some(Preconditions { uid: None, resource_version: patched.resource_version() });
             }
-            found(api.delete(&name, &params).await, &name).map(drop)
+            found(api.delete(&name, &params).await, &name)?;
+            Ok(())
         };
-        each(not_yet_deleted(items), delete).await
+        try_all(self.works.not_yet_deleted(), delete).await
     }
 }
 
@@ -76,45 +79,48 @@ where
     async fn read(client: &Client, namespace: &str) -> kube::Result<Self> {
         let api = Api::<PartialObjectMeta<K>>::namespaced(client.clone(), namespace);
         let listing = read::list(&api, &ListParams::default()).await?;
-        let decoded = listing.items.into_iter().map(|object| object.metadata);
-        let items = decoded.chain(listing.undecodable.into_iter().map(|object| object.metadata)).collect();
+        let mut items = listing.items;
+        items.extend(listing.undecodable.into_iter().map(|object| object.metadata.into_response_partial()));
         Ok(Self { api: guarded(&api), items })
     }
 
-    /// The names of those that are not deleted yet, or that the agent still holds.
+    fn not_yet_deleted(&self) -> Vec<PartialObjectMeta<K>> {
+        self.items.iter().filter(|object| !is_deleted(*object)).cloned().collect()
+    }
+
+    /// The names of those that are not deleted yet, or whose deletion the agent has yet to confirm.
     pub fn outstanding(&self) -> Vec<String> {
-        let waiting = self.items.iter().filter(|meta| meta.deletion_timestamp.is_none() || agent_holds(meta));
-        waiting.filter_map(|meta| meta.name.clone()).collect()
+        let waiting = self.items.iter().filter(|object| !is_deleted(*object) || has_agent_finalizer(*object));
+        waiting.map(ResourceExt::name_any).collect()
     }
 
-    /// Lets deleted objects go without the agent's word. Other parties' finalizers stay.
+    /// Lets deleted objects go without the agent's confirmation. Other parties' finalizers stay.
     pub async fn stop_waiting_for_agent(&self) -> kube::Result<()> {
-        let held = self.items.iter().filter(|meta| meta.deletion_timestamp.is_some() && agent_holds(meta));
-        let strip = async |meta: ObjectMeta| {
-            let others: Vec<_> = meta.finalizers.iter().flatten().filter(|name| !is_agents(name)).cloned().collect();
-            write::finalizers(&self.api, &meta, &others).await.map(drop)
+        let waiting = self.items.iter().filter(|object| is_deleted(*object) && has_agent_finalizer(*object));
+        let waiting: Vec<_> = waiting.cloned().collect();
+        let remove_finalizers = async |mut object: PartialObjectMeta<K>| {
+            for finalizer in AGENT_FINALIZERS {
+                object.remove_finalizer(finalizer);
+            }
+            write::finalizers(&self.api, &object.metadata, object.finalizers()).await?;
+            Ok(())
         };
-        each(held.cloned().collect(), strip).await
+        try_all(waiting, remove_finalizers).await
     }
 }
 
-fn is_agents(finalizer: &str) -> bool {
-    [AGENT_FINALIZER, KARMADA_WORK_FINALIZER].contains(&finalizer)
-}
-
-fn agent_holds(meta: &ObjectMeta) -> bool {
-    meta.finalizers.iter().flatten().any(|name| is_agents(name))
-}
-
-fn not_yet_deleted(items: &[ObjectMeta]) -> Vec<ObjectMeta> {
-    items.iter().filter(|meta| meta.deletion_timestamp.is_none()).cloned().collect()
+fn has_agent_finalizer(object: &impl Resource) -> bool {
+    AGENT_FINALIZERS.iter().any(|finalizer| object.has_finalizer(finalizer))
 }
 
 /// Tries every object before it fails for one. An object that changed meanwhile is left for the next round.
-async fn each<F>(items: Vec<ObjectMeta>, act: impl Fn(ObjectMeta) -> F) -> kube::Result<()>
+async fn try_all<T, F>(objects: Vec<T>, act: impl Fn(T) -> F) -> kube::Result<()>
 where
     F: Future<Output = kube::Result<()>>,
 {
-    let results: Vec<_> = futures::stream::iter(items).map(act).buffer_unordered(AT_ONCE).collect().await;
-    results.into_iter().filter_map(Result::err).find(|error| code(error) != Some(409)).map_or(Ok(()), Err)
+    let results: Vec<_> = futures::stream::iter(objects).map(act).buffer_unordered(CONCURRENCY).collect().await;
+    match results.into_iter().filter_map(Result::err).find(|error| code(error) != Some(409)) {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }

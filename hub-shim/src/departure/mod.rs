@@ -9,9 +9,9 @@ use crate::{Context, enrollment::live};
 use contents::Contents;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace, rbac::v1::Role};
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams},
-    core::PartialObjectMeta,
+    core::{FinalizerExt, PartialObjectMeta},
     runtime::watcher,
 };
 use lanyard_api::{
@@ -43,12 +43,12 @@ struct Departures {
 
 pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let queue = Queue::<ClusterName>::new(LOOK_AGAIN_WITHIN);
-    let due = queue.clone();
+    let cluster_queue = queue.clone();
     context.on_cluster(move |key, _, cluster| {
-        if cluster.is_some_and(|cluster| is_deleted(cluster) || !is_held(cluster))
+        if cluster.is_some_and(|cluster| is_deleted(cluster) || needs_finalizer(cluster))
             && let Ok(name) = key.name.parse()
         {
-            due.add(name);
+            cluster_queue.add(name);
         }
     });
     let namespace_changed = |key: &ObjectKey, old: Option<&bool>, new: Option<&bool>| {
@@ -74,22 +74,23 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     }
 }
 
-fn is_deleted(cluster: &Cluster) -> bool {
-    cluster.metadata.deletion_timestamp.is_some()
+fn is_deleted(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
 }
 
-fn is_held(cluster: &Cluster) -> bool {
-    cluster.finalizers().iter().any(|name| name == DEPARTURE_FINALIZER)
+fn is_departing(cluster: &Cluster) -> bool {
+    is_deleted(cluster) && cluster.has_finalizer(DEPARTURE_FINALIZER)
+}
+
+fn needs_finalizer(cluster: &Cluster) -> bool {
+    !is_deleted(cluster) && !cluster.has_finalizer(DEPARTURE_FINALIZER)
 }
 
 impl Departures {
     async fn reconcile(&self, name: ClusterName) -> anyhow::Result<Next> {
         let result = match self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str())) {
-            Some(cluster) if is_deleted(&cluster) && is_held(&cluster) => self.depart(&name).await,
-            Some(cluster) if !is_deleted(&cluster) && !is_held(&cluster) => {
-                let finalizers = [cluster.finalizers(), &[DEPARTURE_FINALIZER.to_owned()]].concat();
-                write::finalizers(&guarded(&self.clusters), &cluster.metadata, &finalizers).await.map(|_| Next::Retry)
-            }
+            Some(cluster) if is_departing(&cluster) => self.depart(&name).await,
+            Some(cluster) if needs_finalizer(&cluster) => self.add_finalizer(Cluster::clone(&cluster)).await,
             _ => self.unblock_namespace(&name).await,
         };
         match result {
@@ -98,14 +99,21 @@ impl Departures {
         }
     }
 
+    async fn add_finalizer(&self, mut cluster: Cluster) -> kube::Result<Next> {
+        cluster.add_finalizer(DEPARTURE_FINALIZER);
+        write::finalizers(&guarded(&self.clusters), &cluster.metadata, cluster.finalizers()).await?;
+        Ok(Next::Retry)
+    }
+
     /// The agent's rights go with its namespace, so it can release nothing there.
     async fn unblock_namespace(&self, name: &ClusterName) -> kube::Result<Next> {
-        if self.namespaces.get(&ObjectKey::cluster_scoped(&name.namespace())).is_none_or(|terminating| !*terminating) {
+        let is_terminating = self.namespaces.get(&ObjectKey::cluster_scoped(&name.namespace()));
+        if is_terminating.as_deref() != Some(&true) {
             return Ok(Next::Done);
         }
         let contents = Contents::read(&self.context.client, &name.namespace()).await?;
         // Read after the contents: those of a namespace that has come back meanwhile must keep their finalizers.
-        if self.namespace(name).await?.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
+        if self.namespace(name).await?.as_ref().is_some_and(is_deleted) {
             // The ClusterPermissions are left to the role assignments' controller, which first records their loss.
             contents.works.stop_waiting_for_agent().await?;
         }
@@ -115,20 +123,22 @@ impl Departures {
     async fn depart(&self, name: &ClusterName) -> kube::Result<Next> {
         // Read live: a stale copy could be of an earlier Cluster with this name.
         let cluster = live::get(&self.clusters, name.as_str()).await?;
-        let Some(cluster) = cluster.filter(|cluster| is_deleted(cluster) && is_held(cluster)) else {
+        let Some(mut cluster) = cluster.filter(is_departing) else {
             return Ok(Next::Done);
         };
         match self.advance(name, &cluster).await {
-            Ok(Some(waiting)) => self.announce(name, &cluster, &waiting).await.map(|()| Next::Retry),
+            Ok(Some(waiting)) => {
+                self.set_condition(name, &cluster, &waiting).await?;
+                Ok(Next::Retry)
+            }
             Ok(None) => {
-                let others: Vec<_> =
-                    cluster.finalizers().iter().filter(|f| *f != DEPARTURE_FINALIZER).cloned().collect();
-                write::finalizers(&guarded(&self.clusters), &cluster.metadata, &others).await?;
+                cluster.remove_finalizer(DEPARTURE_FINALIZER);
+                write::finalizers(&guarded(&self.clusters), &cluster.metadata, cluster.finalizers()).await?;
                 tracing::info!(cluster = %name, forced = cluster.asks_for(FORCE_ANNOTATION), "left the fleet");
                 Ok(Next::Done)
             }
             Err(error) => {
-                self.announce(name, &cluster, &Waiting::Failed(describe(&error))).await?;
+                self.set_condition(name, &cluster, &Waiting::Failed(describe(&error))).await?;
                 Err(error)
             }
         }
@@ -139,59 +149,75 @@ impl Departures {
         let client = &self.context.client;
         let contents = Contents::read(client, &name.namespace()).await?;
         let namespace = self.namespace(name).await?;
-        let terminating = namespace.as_ref().is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
-        let forced = cluster.asks_for(FORCE_ANNOTATION);
+        let is_terminating = namespace.as_ref().is_some_and(is_deleted);
+        let is_forced = cluster.asks_for(FORCE_ANNOTATION);
         contents.revoke_grants().await?;
         contents.delete_works(cluster.asks_for(PURGE_ANNOTATION)).await?;
-        if forced {
+        if is_forced {
             contents.permissions.stop_waiting_for_agent().await?;
         }
-        if forced || terminating {
+        if is_forced || is_terminating {
             contents.works.stop_waiting_for_agent().await?;
         }
-        let (grants, works) = (contents.permissions.outstanding(), contents.works.outstanding());
-        let (key, now) = (name.as_str(), DeleteParams::default());
-        let enrollments = Api::<Enrollment>::all(client.clone());
-        let enrollment = live::get(&enrollments, key).await?;
+
+        let enrollment = live::get(&Api::<Enrollment>::all(client.clone()), name.as_str()).await?;
         let agent = match &enrollment {
-            Some(_) if cluster.agent().is_some() && (terminating || namespace.is_none()) => Agent::Blind,
+            Some(_) if cluster.agent().is_some() && (is_terminating || namespace.is_none()) => Agent::NamespaceDeleted,
             Some(enrollment) if enrollment.spec.revoked_at.is_none() => Agent::Enrolled,
-            _ => Agent::CutOff,
+            _ => Agent::NoIdentity,
         };
-        if let Some(waiting) = plan::before_cutting_off(cluster, grants, works, agent) {
+        let grants = contents.permissions.outstanding();
+        let works = contents.works.outstanding();
+        if let Some(waiting) = plan::before_removing_identity(cluster, grants, works, agent) {
             return Ok(Some(waiting));
         }
 
         // The agent's rights go first, so that it cannot write anything back.
         if let Some(enrollment) = enrollment {
-            // Also after an orderly departure: the member may hold a grant whose ClusterPermission went unconfirmed.
-            let keep_until = tombstones::keep_until(cluster, &enrollment, conditions::now().0);
-            tombstones::write(client, &self.context.options.daemon.namespace, &enrollment, keep_until).await?;
-            if enrollment.metadata.deletion_timestamp.is_none() {
-                found(guarded(&enrollments).delete(key, &now).await, key)?;
-            }
+            self.remove_identity(cluster, &enrollment).await?;
             return Ok(Some(Waiting::Identity));
         }
-        let Some(namespace) = namespace else {
-            let leases = guarded(&Api::<Lease>::namespaced(client.clone(), HEARTBEAT_NAMESPACE));
-            found(leases.delete(key, &now).await, key)?;
-            records::remove(client, name).await?;
-            // The enrollment controller removes the rights, and this Role last.
-            let roles = Api::<Role>::namespaced(client.clone(), HEARTBEAT_NAMESPACE);
-            return Ok(read::get(&roles, &rbac_name(name)).await?.map(|_| Waiting::Identity));
-        };
-        if !terminating {
-            let namespaces = guarded(&Api::<Namespace>::all(client.clone()));
-            found(namespaces.delete(&name.namespace(), &now).await, &name.namespace())?;
+        if let Some(namespace) = namespace {
+            if !is_terminating {
+                let namespaces = guarded(&Api::<Namespace>::all(client.clone()));
+                found(namespaces.delete(&name.namespace(), &DeleteParams::default()).await, &name.namespace())?;
+            }
+            return Ok(Some(Waiting::namespace(&namespace)));
         }
-        Ok(Some(Waiting::namespace(&namespace)))
+        self.remove_leftovers(name).await
+    }
+
+    async fn remove_identity(&self, cluster: &Cluster, enrollment: &Enrollment) -> kube::Result<()> {
+        let client = &self.context.client;
+        // Also after an orderly departure: the member may hold a grant whose ClusterPermission went unconfirmed.
+        let keep_until = tombstones::keep_until(cluster, enrollment, conditions::now().0);
+        tombstones::write(client, &self.context.options.daemon.namespace, enrollment, keep_until).await?;
+        if !is_deleted(enrollment) {
+            let name = enrollment.name_any();
+            let enrollments = guarded(&Api::<Enrollment>::all(client.clone()));
+            found(enrollments.delete(&name, &DeleteParams::default()).await, &name)?;
+        }
+        Ok(())
+    }
+
+    async fn remove_leftovers(&self, name: &ClusterName) -> kube::Result<Option<Waiting>> {
+        let client = &self.context.client;
+        let leases = guarded(&Api::<Lease>::namespaced(client.clone(), HEARTBEAT_NAMESPACE));
+        found(leases.delete(name.as_str(), &DeleteParams::default()).await, name.as_str())?;
+        records::remove(client, name).await?;
+        // The enrollment controller removes the rights, and this Role last.
+        let roles = Api::<Role>::namespaced(client.clone(), HEARTBEAT_NAMESPACE);
+        match read::get(&roles, &rbac_name(name)).await? {
+            Some(_) => Ok(Some(Waiting::Identity)),
+            None => Ok(None),
+        }
     }
 
     async fn namespace(&self, name: &ClusterName) -> kube::Result<Option<Namespace>> {
         live::get(&Api::all(self.context.client.clone()), &name.namespace()).await
     }
 
-    async fn announce(&self, name: &ClusterName, cluster: &Cluster, waiting: &Waiting) -> kube::Result<()> {
+    async fn set_condition(&self, name: &ClusterName, cluster: &Cluster, waiting: &Waiting) -> kube::Result<()> {
         let mut updated = cluster.conditions().to_vec();
         conditions::set(&mut updated, DEPARTING, true, waiting.reason(), &waiting.to_string(), None);
         if updated != cluster.conditions() {

@@ -29,20 +29,35 @@ pub enum Waiting {
 pub enum Agent {
     Enrolled,
     /// Its namespace has gone, and with it the record of what the member holds.
-    Blind,
+    NamespaceDeleted,
     /// Its identity is revoked or gone.
-    CutOff,
+    NoIdentity,
 }
 
 /// The agent keeps its rights until it has confirmed everything, since it needs them to confirm.
-pub fn before_cutting_off(cluster: &Cluster, grants: Vec<String>, works: Vec<String>, agent: Agent) -> Option<Waiting> {
-    let patient = !cluster.asks_for(FORCE_ANNOTATION);
-    match (grants.is_empty(), works.is_empty()) {
-        _ if agent == Agent::Blind && patient => Some(Waiting::Unconfirmable),
-        (false, _) | (_, false) if agent == Agent::CutOff && patient => Some(Waiting::NoAgent),
-        (false, _) => Some(Waiting::Grants(grants)),
-        (true, false) => Some(Waiting::Works(works)),
-        (true, true) => conditions::find(cluster.conditions(), DEPARTING).is_none().then_some(Waiting::Start),
+pub fn before_removing_identity(
+    cluster: &Cluster,
+    grants: Vec<String>,
+    works: Vec<String>,
+    agent: Agent,
+) -> Option<Waiting> {
+    if !cluster.asks_for(FORCE_ANNOTATION) {
+        let has_outstanding = !grants.is_empty() || !works.is_empty();
+        match agent {
+            Agent::NamespaceDeleted => return Some(Waiting::Unconfirmable),
+            Agent::NoIdentity if has_outstanding => return Some(Waiting::NoAgent),
+            Agent::NoIdentity | Agent::Enrolled => {}
+        }
+    }
+    let is_first_look = conditions::find(cluster.conditions(), DEPARTING).is_none();
+    if !grants.is_empty() {
+        Some(Waiting::Grants(grants))
+    } else if !works.is_empty() {
+        Some(Waiting::Works(works))
+    } else if is_first_look {
+        Some(Waiting::Start)
+    } else {
+        None
     }
 }
 
@@ -88,15 +103,18 @@ impl fmt::Display for Waiting {
 }
 
 #[test]
-fn the_agent_is_cut_off_only_on_a_second_look_that_finds_nothing() {
+fn the_identity_is_removed_only_on_a_second_look_that_finds_nothing() {
     let mut cluster = Cluster::new("east", Default::default());
     let one = || vec!["a".to_owned()];
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Enrolled), Some(Waiting::Start));
+    assert_eq!(before_removing_identity(&cluster, vec![], vec![], Agent::Enrolled), Some(Waiting::Start));
     conditions::set(&mut cluster.status.get_or_insert_default().conditions, DEPARTING, true, "Started", "", None);
-    assert_eq!(before_cutting_off(&cluster, one(), one(), Agent::Enrolled), Some(Waiting::Grants(one())));
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Blind), Some(Waiting::Unconfirmable));
-    assert_eq!(before_cutting_off(&cluster, vec![], one(), Agent::CutOff), Some(Waiting::NoAgent));
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::CutOff), None);
-    assert_eq!(before_cutting_off(&cluster, vec![], one(), Agent::Enrolled), Some(Waiting::Works(one())));
-    assert_eq!(before_cutting_off(&cluster, vec![], vec![], Agent::Enrolled), None);
+    assert_eq!(before_removing_identity(&cluster, one(), one(), Agent::Enrolled), Some(Waiting::Grants(one())));
+    assert_eq!(
+        before_removing_identity(&cluster, vec![], vec![], Agent::NamespaceDeleted),
+        Some(Waiting::Unconfirmable)
+    );
+    assert_eq!(before_removing_identity(&cluster, vec![], one(), Agent::NoIdentity), Some(Waiting::NoAgent));
+    assert_eq!(before_removing_identity(&cluster, vec![], vec![], Agent::NoIdentity), None);
+    assert_eq!(before_removing_identity(&cluster, vec![], one(), Agent::Enrolled), Some(Waiting::Works(one())));
+    assert_eq!(before_removing_identity(&cluster, vec![], vec![], Agent::Enrolled), None);
 }

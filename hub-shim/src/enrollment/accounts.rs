@@ -2,13 +2,13 @@
 //! cap at a day: a member that was off for longer would be locked out.
 
 use super::{
-    Enroller, live,
+    live,
     request::{Purpose, Request},
 };
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, ResourceExt,
+    Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, ObjectMeta, PostParams},
 };
 use lanyard_api::{enrollment::CLUSTER_LABEL, identity::seal::seal, names::digest};
@@ -24,39 +24,42 @@ fn token(secret: &Secret) -> Option<&str> {
     str::from_utf8(&secret.data.as_ref()?.get("token")?.0).ok().filter(|token| !token.is_empty())
 }
 
-impl Enroller {
-    /// A new token for the request's identity, which only the requester can open.
-    pub(super) async fn sealed_token(&self, request: &Request, reply_key: &[u8]) -> anyhow::Result<String> {
-        let api = Api::<Secret>::namespaced(self.context.client.clone(), self.namespace());
-        let account = request.subject.service_account();
-        let name = format!("{account}.{}", digest([&request.uid]));
-        // Kubernetes fills the Secret in, and deletes it with its ServiceAccount.
-        let secret = Secret {
-            metadata: ObjectMeta {
-                name: Some(name.clone()),
-                labels: Some([(CLUSTER_LABEL.to_owned(), request.subject.cluster.to_string())].into()),
-                annotations: Some([("kubernetes.io/service-account.name".to_owned(), account)].into()),
-                ..ObjectMeta::default()
-            },
-            type_: Some("kubernetes.io/service-account-token".to_owned()),
-            ..Secret::default()
-        };
-        match api.create(&PostParams::default(), &secret).await {
-            Err(error) if code(&error) != Some(409) => return Err(error).context("create the token's Secret"),
-            _ => {}
-        }
-        if let Purpose::Renewal { current_token: Some(current), .. } = &request.purpose {
-            retire_before(&api, request, current).await.context("delete earlier tokens")?;
-        }
-        let mut pause = Backoff::default();
-        for _ in 0..POLLS {
-            if let Some(token) = live::get(&api, &name).await?.as_ref().and_then(token) {
-                return seal(&token.into(), reply_key).context("seal the token");
-            }
-            pause.wait().await;
-        }
-        anyhow::bail!("the hub has put no token in the Secret {name}: check its serviceaccount-token controller")
+/// A new token for the request's identity, which only the requester can open.
+pub async fn sealed_token(
+    client: Client,
+    namespace: &str,
+    request: &Request,
+    reply_key: &[u8],
+) -> anyhow::Result<String> {
+    let api = Api::<Secret>::namespaced(client, namespace);
+    let account = request.subject.service_account();
+    let name = format!("{account}.{}", digest([&request.uid]));
+    // Kubernetes fills the Secret in, and deletes it with its ServiceAccount.
+    let secret = Secret {
+        metadata: ObjectMeta {
+            name: Some(name.clone()),
+            labels: Some([(CLUSTER_LABEL.to_owned(), request.subject.cluster.to_string())].into()),
+            annotations: Some([("kubernetes.io/service-account.name".to_owned(), account)].into()),
+            ..ObjectMeta::default()
+        },
+        type_: Some("kubernetes.io/service-account-token".to_owned()),
+        ..Secret::default()
+    };
+    match api.create(&PostParams::default(), &secret).await {
+        Err(error) if code(&error) != Some(409) => return Err(error).context("create the token's Secret"),
+        _ => {}
     }
+    if let Purpose::Renewal { current_token: Some(current), .. } = &request.purpose {
+        retire_before(&api, request, current).await.context("delete earlier tokens")?;
+    }
+    let mut pause = Backoff::default();
+    for _ in 0..POLLS {
+        if let Some(token) = live::get(&api, &name).await?.as_ref().and_then(token) {
+            return seal(&token.into(), reply_key).context("seal the token");
+        }
+        pause.wait().await;
+    }
+    anyhow::bail!("the hub has put no token in the Secret {name}: check its serviceaccount-token controller")
 }
 
 /// Deletes the tokens that are older than the one in use. That one stays, as the agent may never get its successor.

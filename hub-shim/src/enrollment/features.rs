@@ -2,20 +2,14 @@
 //! into the ConfigMap kube-public/lanyard-hub with its remedy.
 
 use super::{
-    answer::{Handle, write_answer},
+    csrs::{CsrVersion, Verdict, write_answer},
     live,
 };
 use crate::Context;
-use k8s_openapi::{
-    ByteString,
-    api::{
-        certificates::v1::{CertificateSigningRequest as Csr, CertificateSigningRequestSpec},
-        core::v1::ConfigMap,
-    },
-};
+use k8s_openapi::api::{certificates::v1::CertificateSigningRequest as Csr, core::v1::ConfigMap};
 use kube::{
     Api, Config, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams},
     runtime::watcher,
 };
 use lanyard_api::identity::{
@@ -56,7 +50,11 @@ enum Task {
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(match self {
+            Self::PublishCa => "publish the CA",
+            Self::TrySigner => "try the signer",
+            Self::TryAnonymous => "try an anonymous read",
+        })
     }
 }
 
@@ -122,17 +120,18 @@ impl Features<'_> {
         let (Some(cluster_info), Some(ca)) = (cluster_info, ca) else { return Ok(()) };
         let server = self.info().and_then(|info| info.server).map(|server| server.to_string());
         let published = hub_info::kubeconfig(&cluster_info);
-        let is_current = hub_info::published_ca(&cluster_info).as_ref() == Some(&ca)
-            && server
-                .as_ref()
-                .is_none_or(|server| published.is_some_and(|text| text.contains(&json!(server).to_string())));
-        if !is_current {
-            let old = published.and_then(|text| kube::config::Kubeconfig::from_yaml(text).ok());
-            let server = server.or_else(|| old?.clusters.into_iter().next()?.cluster?.server);
-            let cluster = json!({"server": server.unwrap_or_default(), "certificate-authority-data": ca.base64()});
-            let file = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
-            self.set(CLUSTER_INFO, json!({"kubeconfig": format!("{file:#}\n")})).await?;
+        let has_ca = hub_info::published_ca(&cluster_info).as_ref() == Some(&ca);
+        let has_server = match &server {
+            Some(server) => published.is_some_and(|text| text.contains(&json!(server).to_string())),
+            None => true,
+        };
+        if has_ca && has_server {
+            return Ok(());
         }
+        let server = server.or_else(|| server_in(published?)).unwrap_or_default();
+        let cluster = json!({"server": server, "certificate-authority-data": ca.base64()});
+        let file = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
+        self.set(CLUSTER_INFO, json!({"kubeconfig": format!("{file:#}\n")})).await?;
         Ok(())
     }
 
@@ -144,8 +143,9 @@ impl Features<'_> {
         let Some(probe) = live::get(&api, PROBE).await? else {
             // Only a request that the shim made is approved, never one that it finds.
             let made = api.create(&PostParams::default(), &probe_request()?).await?;
-            let handle = Handle { name: PROBE.to_owned(), version: made.resource_version() };
-            write_answer(&api, &handle, "Approved", "Probe", "lanyard-hub-shim checks that the hub signs").await?;
+            let version = CsrVersion { name: PROBE.to_owned(), resource_version: made.resource_version() };
+            write_answer(&api, &version, Verdict::Approved, "Probe", "lanyard-hub-shim checks that the hub signs")
+                .await?;
             return Ok(Next::Retry);
         };
         let status = probe.status.unwrap_or_default();
@@ -169,8 +169,8 @@ impl Features<'_> {
             None => Config::infer().await?,
         };
         config.auth_info = kube::config::AuthInfo::default();
-        let stranger = Link::new(config)?;
-        match read::get(&Api::<ConfigMap>::namespaced(stranger.client(), hub_info::NAMESPACE), CLUSTER_INFO).await {
+        let anonymous = Link::new(config)?;
+        match read::get(&Api::<ConfigMap>::namespaced(anonymous.client(), hub_info::NAMESPACE), CLUSTER_INFO).await {
             Ok(_) => self.record(Feature::AnonymousClusterInfo, true).await,
             Err(error) if matches!(code(&error), Some(401 | 403)) => {
                 self.record(Feature::AnonymousClusterInfo, false).await
@@ -192,30 +192,22 @@ impl Features<'_> {
         let missing = self.info().map(|info| info.missing()).unwrap_or_default();
         for feature in Feature::ALL {
             let is_missing = missing.contains(&feature);
-            if MISSING.get_or_create(&[("feature", feature.key())]).set(is_missing.into()) == 0 && is_missing {
+            let was_missing = MISSING.get_or_create(&[("feature", feature.key())]).set(is_missing.into()) != 0;
+            if is_missing && !was_missing {
                 tracing::warn!("{}", feature.remedy());
             }
         }
     }
 }
 
+fn server_in(kubeconfig: &str) -> Option<String> {
+    let file = kube::config::Kubeconfig::from_yaml(kubeconfig).ok()?;
+    file.clusters.into_iter().next()?.cluster?.server
+}
+
 /// For a user who has no rights, with a key that is thrown away.
 fn probe_request() -> Result<Csr, rcgen::Error> {
-    let mut params = rcgen::CertificateParams::default();
-    params.distinguished_name.push(rcgen::DnType::CommonName, "system:lanyard:signer-probe");
-    let spec = CertificateSigningRequestSpec {
-        request: ByteString(
-            params
-                .serialize_request(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?
-                .pem()?
-                .into_bytes(),
-        ),
-        signer_name: request::signer(Mode::Certificate).to_owned(),
-        usages: Some(request::USAGES.map(str::to_owned).to_vec()),
-        expiration_seconds: Some(600),
-        ..CertificateSigningRequestSpec::default()
-    };
-    let mut csr = Csr { spec, ..Csr::default() };
-    csr.metadata.name = Some(PROBE.to_owned());
-    Ok(csr)
+    let metadata = ObjectMeta { name: Some(PROBE.to_owned()), ..ObjectMeta::default() };
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    request::build(metadata, &key, "system:lanyard:signer-probe", None, Mode::Certificate, request::SHORTEST_LIFETIME)
 }

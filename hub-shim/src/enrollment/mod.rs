@@ -1,30 +1,33 @@
 //! Admits members, answers their renewals, and keeps each Enrollment's namespace, Lease and RBAC in place.
 //!
-//! A join passes two queues. `tokens` runs one token at a time, claims uses and names, and writes the Enrollment.
-//! `clusters` makes what the Enrollment calls for, and approves last.
+//! A join passes two queues. The [`Admitter`] takes one token at a time, claims its uses and the clusters' names, and
+//! writes the Enrollments. The [`Provisioner`] makes what an Enrollment calls for, and approves the CSR last.
 
 mod accounts;
 mod admit;
-mod answer;
+mod csrs;
+mod enrollments;
 mod features;
-mod kept;
 pub(crate) mod live;
+mod objects;
 mod policy;
 mod provision;
 mod request;
 mod rights;
+mod tokens;
 
 use crate::Context;
-use answer::Requests;
-use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
-use kept::Kept;
+use admit::Admitter;
+use csrs::Csrs;
+use enrollments::Enrollments;
 use kube::{Api, api::ListParams, core::PartialObjectMeta, runtime::watcher};
 use lanyard_api::{
     ClusterName, cluster::Cluster, enrollment::Enrollment, identity::Mode, token::TokenId, tombstone::Tombstone,
 };
-use lanyard_daemon::{Mirror, ObjectKey, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
-use parking_lot::Mutex;
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use lanyard_daemon::{Mirror, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
+use objects::AgentObjects;
+use provision::Provisioner;
+use std::{sync::Arc, time::Duration};
 
 const RETRY_CAP: Duration = Duration::from_secs(10);
 const CONCURRENCY: usize = 16;
@@ -36,17 +39,11 @@ pub struct EnrollmentOptions {
     identity: Mode,
 }
 
-struct Enroller {
-    context: Arc<Context>,
-    enrollments: Mirror<Enrollment>,
-    /// The name that each member is enrolled under, by its kube-system UID.
-    members: Mutex<HashMap<String, String>>,
-    /// By name, which is an identity's ID.
-    tombstones: Mirror<()>,
-    requests: Requests,
-    kept: Kept,
-    tokens: Queue<TokenId>,
-    clusters: Queue<ClusterName>,
+struct Queues {
+    /// Tokens that have a join at [`csrs::Stage::Admission`].
+    admission: Queue<TokenId>,
+    /// Clusters that have a CSR at [`csrs::Stage::Provisioning`], or whose objects may be out of line.
+    provisioning: Queue<ClusterName>,
 }
 
 /// Runs on every replica, leading or not. A missing hub feature does not make the shim unready: it still serves the
@@ -63,18 +60,46 @@ pub async fn report_readiness(daemon: &Daemon, _: &crate::Options) -> anyhow::Re
 }
 
 pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
-    let enroller = Enroller {
-        kept: Kept::new(context.client.clone(), &context.options.daemon.namespace),
-        context,
-        enrollments: Mirror::default(),
-        members: Mutex::default(),
-        tombstones: Mirror::default(),
-        requests: Requests::default(),
-        tokens: Queue::new(RETRY_CAP),
-        clusters: Queue::new(RETRY_CAP),
+    let context = &*context;
+    let client = &context.client;
+    let namespace = &context.options.daemon.namespace;
+    let queues = &Queues { admission: Queue::new(RETRY_CAP), provisioning: Queue::new(RETRY_CAP) };
+    let enrollments = &Enrollments::new(client.clone());
+    let csrs = &Csrs::new(client.clone(), namespace, queues);
+    let objects = &AgentObjects::new(client.clone(), namespace);
+    let tombstones = &Mirror::default();
+    let admitter = Admitter { context, enrollments, csrs, tombstones };
+    let provisioner = Provisioner { context, enrollments, csrs, objects };
+    enqueue_changed_clusters(context, queues.provisioning.clone());
+
+    let admit = async {
+        tombstones.synced().await;
+        queues.admission.run("join token", 1, |token| admitter.admit(token)).await
     };
-    let queue = enroller.clusters.clone();
-    enroller.context.on_cluster(move |key, old, new| {
+    let reconcile = async {
+        tokio::join!(enrollments.synced(), context.clusters.synced(), objects.synced(), csrs.synced());
+        tokio::select! {
+            never = admit => never,
+            never = queues.provisioning.run("enrollment", CONCURRENCY, |name| provisioner.provision(name)) => never,
+            never = csrs.clean_up() => never,
+        }
+    };
+    let enqueue = |cluster: ClusterName| queues.provisioning.add(cluster);
+    let tombstone_api = Api::<PartialObjectMeta<Tombstone>>::all(client.clone());
+    tokio::select! {
+        never = enrollments.watch(enqueue) => never,
+        never = objects.watch(enqueue) => never,
+        never = csrs.watch() => never,
+        never = tombstones.follow(tombstone_api, watcher::Config::default(), drop, |_, _, _| {}) => never,
+        never = reconcile => never,
+        never = tokens::sweep(client) => never,
+        never = features::run(context) => never,
+    }
+}
+
+/// A Cluster matters here when it is created, is being deleted or is gone.
+fn enqueue_changed_clusters(context: &Context, queue: Queue<ClusterName>) {
+    context.on_cluster(move |key, old, new| {
         let state = |cluster: &Cluster| (cluster.metadata.uid.clone(), cluster.metadata.deletion_timestamp.is_some());
         if old.map(state) != new.map(state)
             && let Ok(name) = key.name.parse()
@@ -82,80 +107,4 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
             queue.add(name);
         }
     });
-    tokio::select! {
-        never = enroller.follow_enrollments() => never,
-        never = enroller.follow_tombstones() => never,
-        never = enroller.follow_requests() => never,
-        never = enroller.kept.follow(|cluster| enroller.clusters.add(cluster)) => never,
-        never = enroller.work() => never,
-        never = enroller.sweep_tokens() => never,
-        never = features::run(&enroller.context) => never,
-    }
-}
-
-impl Enroller {
-    async fn work(&self) -> ! {
-        tokio::join!(
-            self.enrollments.synced(),
-            self.context.clusters.synced(),
-            self.kept.synced(),
-            self.requests.synced()
-        );
-        let admit = async {
-            self.tombstones.synced().await;
-            self.tokens.run("join token", 1, |token| self.admit(token)).await
-        };
-        tokio::select! {
-            never = admit => never,
-            never = self.clusters.run("enrollment", CONCURRENCY, |cluster| self.provision(cluster)) => never,
-            never = self.tidy_requests() => never,
-        }
-    }
-
-    async fn follow_enrollments(&self) -> ! {
-        let slim = |mut enrollment: Enrollment| {
-            enrollment.metadata.managed_fields = None;
-            enrollment
-        };
-        let changed = |key: &ObjectKey, old: Option<&Enrollment>, new: Option<&Enrollment>| {
-            self.index_member(&key.name, old, new);
-            if let Ok(name) = key.name.parse() {
-                self.clusters.add(name);
-            }
-        };
-        self.enrollments.follow(self.api(), watcher::Config::default(), slim, changed).await
-    }
-
-    async fn follow_tombstones(&self) -> ! {
-        let api = self.api::<PartialObjectMeta<Tombstone>>();
-        self.tombstones.follow(api, watcher::Config::default(), drop, |_, _, _| {}).await
-    }
-
-    fn index_member(&self, name: &str, old: Option<&Enrollment>, new: Option<&Enrollment>) {
-        let mut members = self.members.lock();
-        if let Some(old) = old.filter(|old| members.get(&old.spec.member_id).is_some_and(|known| known == name)) {
-            members.remove(&old.spec.member_id);
-        }
-        members.extend(new.map(|new| (new.spec.member_id.clone(), name.to_owned())));
-    }
-
-    fn api<K: kube::Resource<DynamicType = ()>>(&self) -> Api<K> {
-        Api::all(self.context.client.clone())
-    }
-
-    fn csrs(&self) -> Api<CertificateSigningRequest> {
-        self.api()
-    }
-
-    /// From the API server, not the mirror.
-    async fn live<K>(&self, name: &str) -> kube::Result<Option<K>>
-    where
-        K: kube::Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
-    {
-        live::get(&self.api(), name).await
-    }
-
-    fn namespace(&self) -> &str {
-        &self.context.options.daemon.namespace
-    }
 }

@@ -4,7 +4,7 @@ use super::request::{Join, Refusal, Request, refuse};
 use lanyard_api::{
     cluster::Cluster,
     enrollment::Enrollment,
-    identity::{AgentId, Mode, request::KEY_RETIRED},
+    identity::{AgentId, Mode, Reason},
     token::{JoinTokenSpec, Rejoin},
 };
 
@@ -13,7 +13,7 @@ const EARLIER_IDS: usize = 16;
 
 /// What the hub holds that bears on one join.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct HubState<'a> {
     pub mode: Mode,
     pub token: Option<&'a JoinTokenSpec>,
     pub enrollment: Option<&'a Enrollment>,
@@ -29,16 +29,20 @@ pub struct Facts<'a> {
 /// Where a join goes on from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Admission {
+    /// It needs a use of the token, and then its Enrollment.
     ClaimUse,
+    /// Its use of the token is recorded already.
     Enroll,
+    /// Its Enrollment is written already.
     Provision,
 }
 
 /// Whether the Enrollment is the outcome of this very join, and still stands.
 pub fn is_enrolled(request: &Request, join: &Join, enrollment: &Enrollment) -> bool {
     let spec = &enrollment.spec;
-    (&spec.id, spec.join_token.as_str(), mode_of(enrollment))
-        == (&request.subject.id, join.token.as_str(), request.mode())
+    spec.id == request.subject.id
+        && spec.join_token == join.token.as_str()
+        && mode_of(enrollment) == request.mode()
         && spec.revoked_at.is_none()
         && enrollment.metadata.deletion_timestamp.is_none()
 }
@@ -47,56 +51,57 @@ fn mode_of(enrollment: &Enrollment) -> Mode {
     if enrollment.spec.service_account_namespace.is_some() { Mode::ServiceAccount } else { Mode::Certificate }
 }
 
-pub fn join(request: &Request, join: &Join, facts: Facts) -> Result<Admission, Refusal> {
-    let (name, id) = (&request.subject.cluster, &join.token);
-    let metadata = [facts.cluster.map(|it| &it.metadata), facts.enrollment.map(|it| &it.metadata)];
+pub fn join(request: &Request, join: &Join, hub: HubState) -> Result<Admission, Refusal> {
+    let name = &request.subject.cluster;
+    let id = &join.token;
+    let metadata = [hub.cluster.map(|it| &it.metadata), hub.enrollment.map(|it| &it.metadata)];
     if metadata.into_iter().flatten().any(|metadata| metadata.deletion_timestamp.is_some()) {
-        return refuse("Leaving", format!("the cluster {name} is being unregistered: wait until it is gone"));
+        return refuse(Reason::Leaving, format!("the cluster {name} is being unregistered: wait until it is gone"));
     }
-    let own = facts.enrollment.filter(|enrollment| enrollment.spec.id == request.subject.id);
+    let own = hub.enrollment.filter(|enrollment| enrollment.spec.id == request.subject.id);
     if own.is_some_and(|own| own.spec.revoked_at.is_some()) {
-        return refuse(KEY_RETIRED, "this key's identity was revoked");
+        return refuse(Reason::KeyRetired, "this key's identity was revoked");
     }
-    if facts.has_tombstone {
-        return refuse(KEY_RETIRED, "this key's identity has left the fleet");
+    if hub.has_tombstone {
+        return refuse(Reason::KeyRetired, "this key's identity has left the fleet");
     }
     let new_token = "make a new one with `lanyard token create`";
-    let Some(token) = facts.token else {
-        return refuse("TokenUnknown", format!("token {id} was deleted: {new_token}"));
+    let Some(token) = hub.token else {
+        return refuse(Reason::TokenUnknown, format!("token {id} was deleted: {new_token}"));
     };
     if request.created_at > token.expires_at.0 {
-        return refuse("TokenExpired", format!("token {id} expired at {}: {new_token}", token.expires_at.0));
+        return refuse(Reason::TokenExpired, format!("token {id} expired at {}: {new_token}", token.expires_at.0));
     }
     if own.is_some_and(|own| is_enrolled(request, join, own)) {
         return Ok(Admission::Provision);
     }
-    if request.mode() != facts.mode {
+    if request.mode() != hub.mode {
         return refuse(
-            "WrongIdentityMode",
+            Reason::WrongIdentityMode,
             format!("the hub's value `identity` has changed since token {id}: {new_token}"),
         );
     }
     check_name(request, join, token)?;
     let earlier = token.used_by.iter().find(|used| used.cluster == *name && used.id == request.subject.id);
     let admission = match earlier {
-        Some(earlier) if (facts.is_pending)(&earlier.request) => Admission::Enroll,
+        Some(earlier) if (hub.is_pending)(&earlier.request) => Admission::Enroll,
         // That join was completed, and its Enrollment has gone since. Its certificate must stay dead.
-        Some(_) => return refuse(KEY_RETIRED, "this key's identity was removed from the hub"),
+        Some(_) => return refuse(Reason::KeyRetired, "this key's identity was removed from the hub"),
         None if token.used_by.len() < token.uses as usize => Admission::ClaimUse,
         None => {
             let advice =
-                if facts.member_name == Some(name.as_str()) { rejoin_advice(request) } else { new_token.to_owned() };
-            return refuse("TokenSpent", format!("token {id} is spent: {advice}"));
+                if hub.member_name == Some(name.as_str()) { rejoin_advice(request) } else { new_token.to_owned() };
+            return refuse(Reason::TokenSpent, format!("token {id} is spent: {advice}"));
         }
     };
-    if let Some(other) = facts.member_name.filter(|other| *other != name.as_str()) {
+    if let Some(other) = hub.member_name.filter(|other| *other != name.as_str()) {
         let message =
             format!("this member is enrolled as {other} already: keep that name, or run `lanyard unregister {other}`");
-        return refuse("MemberEnrolled", message);
+        return refuse(Reason::MemberEnrolled, message);
     }
     // The same key with another token: the first ran out in the middle of the join.
     if own.is_none() {
-        check_vacancy(request, join, token.rejoin, facts)?;
+        check_vacancy(request, join, token.rejoin, hub)?;
     }
     Ok(admission)
 }
@@ -109,31 +114,35 @@ fn rejoin_advice(request: &Request) -> String {
 }
 
 fn check_name(request: &Request, join: &Join, token: &JoinTokenSpec) -> Result<(), Refusal> {
-    let (name, id) = (&request.subject.cluster, &join.token);
+    let name = &request.subject.cluster;
+    let id = &join.token;
     match (&token.cluster_name, &token.name_prefix) {
         (Some(only), _) if only != name => {
-            refuse("WrongName", format!("token {id} is for the cluster {only}, not {name}"))
+            refuse(Reason::WrongName, format!("token {id} is for the cluster {only}, not {name}"))
         }
         (_, Some(prefix)) if !name.as_str().starts_with(prefix) => {
-            refuse("WrongName", format!("token {id} is for names that start with {prefix}, not {name}"))
+            refuse(Reason::WrongName, format!("token {id} is for names that start with {prefix}, not {name}"))
         }
-        (None, _) if token.rejoin.is_some() => refuse("WrongName", format!("the rejoin token {id} names no cluster")),
+        (None, _) if token.rejoin.is_some() => {
+            refuse(Reason::WrongName, format!("the rejoin token {id} names no cluster"))
+        }
         _ => Ok(()),
     }
 }
 
-fn check_vacancy(request: &Request, join: &Join, rejoin: Option<Rejoin>, facts: Facts) -> Result<(), Refusal> {
-    if facts.enrollment.is_none() && facts.cluster.is_none() {
+fn check_vacancy(request: &Request, join: &Join, rejoin: Option<Rejoin>, hub: HubState) -> Result<(), Refusal> {
+    if hub.enrollment.is_none() && hub.cluster.is_none() {
         return Ok(());
     }
     let name = &request.subject.cluster;
-    let member = facts.enrollment.map(|it| &it.spec.member_id).or_else(|| facts.cluster?.spec.id.as_ref());
+    let member = hub.enrollment.map(|it| &it.spec.member_id).or_else(|| hub.cluster?.spec.id.as_ref());
     match rejoin {
-        None => {
-            refuse("NameInUse", format!("the name {name} is in use: choose another or, {}", rejoin_advice(request)))
-        }
+        None => refuse(
+            Reason::NameInUse,
+            format!("the name {name} is in use: choose another or, {}", rejoin_advice(request)),
+        ),
         Some(Rejoin::SameMember) if member.is_some_and(|member| *member != join.member_id) => refuse(
-            "OtherMember",
+            Reason::OtherMember,
             format!(
                 "{name} was another cluster, by its kube-system UID: if it was rebuilt, make the token with --rejoin --rebuilt"
             ),
@@ -169,7 +178,7 @@ pub fn renewal(request: &Request, user: &str, enrollment: Option<&Enrollment>) -
     if enrollment.is_some_and(is_own) {
         return Ok(());
     }
-    refuse("NotEnrolled", "a renewal must come from the enrolled identity, and ask for exactly the same subject")
+    refuse(Reason::NotEnrolled, "a renewal must come from the enrolled identity, and ask for exactly the same subject")
 }
 
 #[cfg(test)]
@@ -179,15 +188,11 @@ mod tests {
     use serde_json::{Value, json};
 
     /// The outcome for the key `new` on the member `m`, asking for the name `east` with the token `abcdef`.
-    fn outcome(token: Value, enrollment: Option<Value>) -> Result<Admission, &'static str> {
+    fn outcome(token: Value, enrollment: Option<Value>) -> Result<Admission, Reason> {
         outcome_with(token, enrollment, false)
     }
 
-    fn outcome_with(
-        mut token: Value,
-        enrollment: Option<Value>,
-        has_tombstone: bool,
-    ) -> Result<Admission, &'static str> {
+    fn outcome_with(mut token: Value, enrollment: Option<Value>, has_tombstone: bool) -> Result<Admission, Reason> {
         let asked = Join { token: "abcdef".parse().unwrap(), member_id: "m".into() };
         let request = Request {
             uid: "now".into(),
@@ -200,7 +205,7 @@ mod tests {
         token.as_object_mut().unwrap().entry("expiresAt").or_insert(json!("2031-01-01T00:00:00Z"));
         let token = serde_json::from_value(token).unwrap();
         let enrollment = enrollment.map(|spec| Enrollment::new("east", serde_json::from_value(spec).unwrap()));
-        let facts = Facts {
+        let hub = HubState {
             mode: Mode::Certificate,
             token: Some(&token),
             enrollment: enrollment.as_ref(),
@@ -209,7 +214,7 @@ mod tests {
             has_tombstone,
             is_pending: &|uid| uid == "pending",
         };
-        join(&request, &asked, facts).map_err(|refusal| refusal.reason)
+        join(&request, &asked, hub).map_err(|refusal| refusal.reason)
     }
 
     fn used(key: &str, request: &str) -> Value {
@@ -230,11 +235,14 @@ mod tests {
 
     #[test]
     fn a_removed_or_revoked_identity_never_comes_back() {
-        assert_eq!(outcome(used("new", "answered"), None), Err(KEY_RETIRED));
-        assert_eq!(outcome_with(json!({}), None, true), Err(KEY_RETIRED));
+        assert_eq!(outcome(used("new", "answered"), None), Err(Reason::KeyRetired));
+        assert_eq!(outcome_with(json!({}), None, true), Err(Reason::KeyRetired));
         let mut revoked = enrolled("new", "m", "abcdef").unwrap();
         revoked["revokedAt"] = json!("2029-01-01T00:00:00Z");
-        assert_eq!(outcome(json!({"clusterName": "east", "rejoin": "Rebuilt"}), Some(revoked)), Err(KEY_RETIRED));
+        assert_eq!(
+            outcome(json!({"clusterName": "east", "rejoin": "Rebuilt"}), Some(revoked)),
+            Err(Reason::KeyRetired)
+        );
     }
 
     #[test]
@@ -259,19 +267,19 @@ mod tests {
 
     #[test]
     fn a_token_keeps_to_its_terms() {
-        assert_eq!(outcome(used("other", "pending"), None), Err("TokenSpent"));
-        assert_eq!(outcome(json!({"expiresAt": "2029-01-01T00:00:00Z"}), None), Err("TokenExpired"));
-        assert_eq!(outcome(json!({"clusterName": "east-2"}), None), Err("WrongName"));
-        assert_eq!(outcome(json!({"namePrefix": "east-"}), None), Err("WrongName"));
-        assert_eq!(outcome(json!({"rejoin": "Rebuilt"}), None), Err("WrongName"));
+        assert_eq!(outcome(used("other", "pending"), None), Err(Reason::TokenSpent));
+        assert_eq!(outcome(json!({"expiresAt": "2029-01-01T00:00:00Z"}), None), Err(Reason::TokenExpired));
+        assert_eq!(outcome(json!({"clusterName": "east-2"}), None), Err(Reason::WrongName));
+        assert_eq!(outcome(json!({"namePrefix": "east-"}), None), Err(Reason::WrongName));
+        assert_eq!(outcome(json!({"rejoin": "Rebuilt"}), None), Err(Reason::WrongName));
     }
 
     #[test]
     fn only_a_rejoin_token_takes_a_name_in_use() {
         let rejoin = |kind| json!({"clusterName": "east", "rejoin": kind});
-        assert_eq!(outcome(json!({}), enrolled("old", "m", "before")), Err("NameInUse"));
+        assert_eq!(outcome(json!({}), enrolled("old", "m", "before")), Err(Reason::NameInUse));
         assert_eq!(outcome(rejoin("SameMember"), enrolled("old", "m", "before")), Ok(Admission::ClaimUse));
-        assert_eq!(outcome(rejoin("SameMember"), enrolled("old", "n", "before")), Err("OtherMember"));
+        assert_eq!(outcome(rejoin("SameMember"), enrolled("old", "n", "before")), Err(Reason::OtherMember));
         assert_eq!(outcome(rejoin("Rebuilt"), enrolled("old", "n", "before")), Ok(Admission::ClaimUse));
     }
 }

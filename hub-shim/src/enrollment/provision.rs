@@ -1,16 +1,23 @@
-//! Bringing one cluster's hub objects in line with its Enrollment, and then answering its requests.
+//! Bringing one cluster's hub objects in line with its Enrollment, and then answering its CSRs.
 
 use super::{
-    Enroller,
-    answer::Pending,
-    kept::{Kind, Wanted},
-    live, policy,
+    csrs::{Csrs, Pending, Stage},
+    enrollments::Enrollments,
+    live,
+    objects::{AgentObjects, Kind, Object},
+    policy,
     request::Purpose,
     rights,
 };
-use crate::departure::tombstones::{self, Adoption};
-use anyhow::Context;
-use kube::api::{Patch, PatchParams, PostParams};
+use crate::{
+    Context,
+    departure::tombstones::{self, Adoption},
+};
+use anyhow::Context as _;
+use kube::{
+    Api,
+    api::{Patch, PatchParams, PostParams},
+};
 use lanyard_api::{
     ClusterName,
     cluster::{Cluster, ClusterSpec, DEPARTURE_FINALIZER},
@@ -19,120 +26,157 @@ use lanyard_api::{
 use lanyard_daemon::{Next, ObjectKey, errors::code, read::guarded};
 use serde_json::json;
 
-impl Enroller {
-    pub(super) async fn provision(&self, name: ClusterName) -> anyhow::Result<Next> {
-        let key = ObjectKey::cluster_scoped(name.as_str());
-        let requests = self
-            .requests
-            .pending(|it| it.request.subject.cluster == name && (it.is_admitted() || it.request.join().is_none()));
-        let stays =
-            || self.context.clusters.get(&key).is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none());
-        let mirrored = self.enrollments.get(&key);
-        let lacks_any = stays() && mirrored.as_ref().is_some_and(|enrollment| !self.lacking(enrollment).is_empty());
-        if requests.is_empty() && !lacks_any && self.surplus(&name, mirrored.as_deref()).is_empty() {
+pub struct Provisioner<'a> {
+    pub context: &'a Context,
+    pub enrollments: &'a Enrollments,
+    pub csrs: &'a Csrs<'a>,
+    pub objects: &'a AgentObjects,
+}
+
+impl Provisioner<'_> {
+    pub async fn provision(&self, name: ClusterName) -> anyhow::Result<Next> {
+        let requests = self.csrs.at_stage(Stage::Provisioning, |request| request.subject.cluster == name);
+        if requests.is_empty() && self.seems_in_line(&name) {
             return Ok(Next::Done);
         }
 
-        // A mirror that lags must neither hand back rights that were just revoked nor end a ServiceAccount.
-        let enrollment = self.live::<Enrollment>(name.as_str()).await?;
-        for (kind, key) in self.surplus(&name, enrollment.as_ref()) {
+        // A cache that lags must neither hand back rights that were just revoked nor end a ServiceAccount.
+        let enrollment = self.enrollments.read_live(&name).await?;
+        for (kind, key) in self.unwanted(&name, enrollment.as_ref()) {
             self.remove(kind, &key).await.with_context(|| format!("delete {kind:?} {key}"))?;
         }
         let mut joins = Vec::<&Pending>::new();
-        let mut renewed = Ok(());
+        // A renewal that fails does not hold up the cluster's objects or its joins.
+        let mut renewals = Ok(());
         for pending in &requests {
-            match &pending.request.purpose {
-                Purpose::Renewal { user, .. } => {
-                    renewed = renewed.and(self.renew(pending, user, enrollment.as_ref()).await)
+            match (&pending.request.purpose, &enrollment) {
+                (Purpose::Renewal { user, .. }, _) => {
+                    let answered = self.answer_renewal(pending, user, enrollment.as_ref()).await;
+                    renewals = renewals.and(answered);
                 }
-                Purpose::Join(join)
-                    if enrollment.as_ref().is_some_and(|it| policy::is_enrolled(&pending.request, join, it)) =>
-                {
+                (Purpose::Join(join), Some(enrollment)) if policy::is_enrolled(&pending.request, join, enrollment) => {
                     joins.push(pending);
                 }
-                Purpose::Join(_) => self.judge_again(pending),
+                (Purpose::Join(_), _) => self.csrs.move_to(pending, Stage::Admission),
             }
         }
-        let Some(enrollment) = enrollment else { return renewed.map(|()| Next::Done) };
+        if let Some(enrollment) = &enrollment {
+            self.make_objects_and_approve(&name, enrollment, &joins).await?;
+        }
+        renewals?;
+        Ok(Next::Done)
+    }
 
+    /// Whether the caches show nothing to make or remove.
+    fn seems_in_line(&self, name: &ClusterName) -> bool {
+        let enrollment = self.enrollments.cached(name);
+        let lacks_objects =
+            self.has_active_cluster(name) && enrollment.as_ref().is_some_and(|it| !self.outdated(it).is_empty());
+        !lacks_objects && self.unwanted(name, enrollment.as_deref()).is_empty()
+    }
+
+    /// Whether the Cluster exists and is not being deleted.
+    fn has_active_cluster(&self, name: &ClusterName) -> bool {
+        let cluster = self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str()));
+        cluster.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none())
+    }
+
+    async fn make_objects_and_approve(
+        &self,
+        name: &ClusterName,
+        enrollment: &Enrollment,
+        joins: &[&Pending],
+    ) -> anyhow::Result<()> {
         // Only a join makes a Cluster: one that is missing at any other time was taken away on purpose.
-        let is_member = if joins.is_empty() {
-            stays()
+        let is_active = if joins.is_empty() {
+            self.has_active_cluster(name)
         } else {
-            self.make_cluster(&name, &enrollment).await.context("make the Cluster")?
+            let cluster = self.make_cluster(name, enrollment).await.context("make the Cluster")?;
+            cluster.metadata.deletion_timestamp.is_none()
         };
-        if is_member {
-            for wanted in self.lacking(&enrollment) {
-                self.kept.make(&wanted).await.with_context(|| format!("make {:?} {}", wanted.kind, wanted.key))?;
+        if !is_active {
+            for pending in joins {
+                self.csrs.move_to(pending, Stage::Admission);
             }
-            // The namespace's deletion brings this cluster back into the queue.
-            if !self.kept.is_terminating(&name.namespace()) {
-                for pending in joins {
-                    self.approve(pending).await?;
-                }
-            }
-        } else {
-            joins.into_iter().for_each(|pending| self.judge_again(pending));
+            return Ok(());
         }
-        renewed.map(|()| Next::Done)
+        for object in self.outdated(enrollment) {
+            self.objects.write(&object).await.with_context(|| format!("make {:?} {}", object.kind(), object.key()))?;
+        }
+        // When the namespace has gone, this cluster comes back into the queue.
+        if !self.objects.is_terminating(&name.namespace()) {
+            for pending in joins {
+                self.csrs.approve(pending).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn remove(&self, kind: Kind, key: &ObjectKey) -> kube::Result<()> {
-        if kind == Kind::ServiceAccount && tombstones::adopt_account(&self.context.client, key).await? == Adoption::Done
-        {
-            return Ok(());
+        if kind == Kind::ServiceAccount {
+            let adoption = tombstones::adopt_account(&self.context.client, key).await?;
+            if adoption == Adoption::Done {
+                return Ok(());
+            }
         }
-        self.kept.remove(kind, key).await
+        self.objects.delete(kind, key).await
     }
 
-    async fn renew(&self, pending: &Pending, user: &str, enrollment: Option<&Enrollment>) -> anyhow::Result<()> {
+    async fn answer_renewal(
+        &self,
+        pending: &Pending,
+        user: &str,
+        enrollment: Option<&Enrollment>,
+    ) -> anyhow::Result<()> {
         match policy::renewal(&pending.request, user, enrollment) {
-            Ok(()) => self.approve(pending).await,
-            Err(refusal) => Ok(self.deny(&pending.handle, &refusal).await?),
+            Ok(()) => self.csrs.approve(pending).await,
+            Err(refusal) => Ok(self.csrs.deny(&pending.csr, &refusal).await?),
         }
     }
 
-    fn judge_again(&self, pending: &Pending) {
-        pending.set_admitted(false);
-        if let Some(join) = pending.request.join() {
-            self.tokens.add(join.token.clone());
+    /// The desired objects that are missing or edited, and that can be written now.
+    fn outdated(&self, enrollment: &Enrollment) -> Vec<Object> {
+        if enrollment.metadata.deletion_timestamp.is_some() {
+            return Vec::new();
         }
-    }
-
-    fn lacking(&self, enrollment: &Enrollment) -> Vec<Wanted> {
-        let mut wanted =
-            if enrollment.metadata.deletion_timestamp.is_none() { rights::wanted(enrollment) } else { Vec::new() };
-        wanted.retain(|it| !self.kept.is_as_wanted(it) && !self.kept.is_terminating(&it.key.namespace));
-        wanted
+        let mut desired = rights::desired_objects(enrollment);
+        desired
+            .retain(|object| !self.objects.is_current(object) && !self.objects.is_terminating(&object.key().namespace));
+        desired
     }
 
     /// The rights of an identity that is revoked or gone, and the ServiceAccounts of all but the present one. A revoked
     /// identity keeps its account, with no rights, so that it can still learn of a departure.
-    fn surplus(&self, name: &ClusterName, enrollment: Option<&Enrollment>) -> Vec<(Kind, ObjectKey)> {
-        let valid = enrollment.filter(|enrollment| enrollment.user_name().is_some());
-        let account = enrollment.and_then(Enrollment::subject).map(|subject| subject.service_account());
-        let rights =
-            rights::places(name).into_iter().filter(|(kind, key)| valid.is_none() && self.kept.has(*kind, key));
-        let accounts = self.kept.accounts_of(name).into_iter().filter(|key| Some(&key.name) != account.as_ref());
-        rights.chain(accounts.map(|key| (Kind::ServiceAccount, key))).collect()
+    fn unwanted(&self, name: &ClusterName, enrollment: Option<&Enrollment>) -> Vec<(Kind, ObjectKey)> {
+        let mut unwanted = Vec::new();
+        if enrollment.and_then(Enrollment::user_name).is_none() {
+            unwanted.extend(rights::rbac_keys(name).into_iter().filter(|(kind, key)| self.objects.exists(*kind, key)));
+        }
+        let present_account = enrollment.and_then(Enrollment::subject).map(|subject| subject.service_account());
+        for account in self.objects.accounts_of(name) {
+            if Some(&account.name) != present_account.as_ref() {
+                unwanted.push((Kind::ServiceAccount, account));
+            }
+        }
+        unwanted
     }
 
-    /// False if the Cluster is being deleted.
-    async fn make_cluster(&self, name: &ClusterName, enrollment: &Enrollment) -> kube::Result<bool> {
-        let (api, id) = (self.api::<Cluster>(), Some(enrollment.spec.member_id.clone()));
+    /// Creates the Cluster, or gives the existing one the member's ID. One that is being deleted is left alone.
+    async fn make_cluster(&self, name: &ClusterName, enrollment: &Enrollment) -> kube::Result<Cluster> {
+        let api = Api::<Cluster>::all(self.context.client.clone());
+        let id = Some(enrollment.spec.member_id.clone());
         let mut cluster = Cluster::new(name.as_str(), ClusterSpec { id: id.clone(), ..ClusterSpec::default() });
         cluster.metadata.labels = Some(enrollment.spec.initial_labels.clone());
         cluster.metadata.finalizers = Some(vec![DEPARTURE_FINALIZER.to_owned()]);
         match api.create(&PostParams::default(), &cluster).await {
             Err(error) if code(&error) == Some(409) => {}
-            created => return created.map(|_| true),
+            created => return created,
         }
-        let existing = guarded(&api).get(name.as_str()).await.and_then(live::decoded)?;
-        let stays = existing.metadata.deletion_timestamp.is_none();
-        if stays && existing.spec.id != id {
+        let existing = live::decoded(guarded(&api).get(name.as_str()).await?)?;
+        if existing.metadata.deletion_timestamp.is_none() && existing.spec.id != id {
             let patch = Patch::Merge(json!({"spec": {"id": id}}));
             guarded(&api).patch(name.as_str(), &PatchParams::default(), &patch).await?;
         }
-        Ok(stays)
+        Ok(existing)
     }
 }

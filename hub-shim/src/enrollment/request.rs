@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest as Csr, CertificateSigningRequestSpec};
 use kube::ResourceExt;
 use lanyard_api::{
-    identity::{AGENT_GROUP, AgentId, Mode, Subject, request},
+    identity::{AGENT_GROUP, AgentId, Mode, Reason, Subject, request},
     token::{BOOTSTRAP_GROUP, TokenId},
 };
 use x509_parser::{
@@ -16,11 +16,11 @@ use x509_parser::{
 /// Why a request is denied. The agent shows both parts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
-pub fn refuse<T>(reason: &'static str, message: impl Into<String>) -> Result<T, Refusal> {
+pub fn refuse<T>(reason: Reason, message: impl Into<String>) -> Result<T, Refusal> {
     Err(Refusal { reason, message: message.into() })
 }
 
@@ -75,15 +75,19 @@ pub fn origin(spec: &CertificateSigningRequestSpec, namespace: &str) -> Option<O
     let user = spec.username.as_deref()?;
     // Other tools' bootstrap tokens, such as kubeadm's, have other groups.
     let is_ours = |group: &String| group == BOOTSTRAP_GROUP || group == "system:serviceaccounts";
-    let token = TokenId::of_user(user, namespace).filter(|_| spec.groups.iter().flatten().any(is_ours));
-    (token.is_some() || Subject::is_agent(user, namespace)).then_some(Origin { mode, token })
+    if let Some(token) = TokenId::of_user(user, namespace)
+        && spec.groups.iter().flatten().any(is_ours)
+    {
+        return Some(Origin { mode, token: Some(token) });
+    }
+    if Subject::is_agent(user, namespace) { Some(Origin { mode, token: None }) } else { None }
 }
 
 pub fn read(csr: &Csr, origin: Origin) -> Result<Request, Refusal> {
     let mut usages = csr.spec.usages.clone().unwrap_or_default();
     usages.sort();
     if usages != request::USAGES {
-        return refuse("WrongUsages", "the usages must be exactly digital signature and client auth");
+        return refuse(Reason::WrongUsages, "the usages must be exactly digital signature and client auth");
     }
     // Kubernetes signs the first block, so there must be no doubt which that is.
     let blocks = pem::parse_many(&csr.spec.request.0).unwrap_or_default();
@@ -92,25 +96,30 @@ pub fn read(csr: &Csr, origin: Origin) -> Result<Request, Refusal> {
         [block] if markers == 1 => X509CertificationRequest::from_der(block.contents()).ok(),
         _ => None,
     };
-    let Some(([], parsed)) = parsed else { return refuse("Malformed", "the request must be one PKCS#10 block in PEM") };
+    let Some(([], parsed)) = parsed else {
+        return refuse(Reason::Malformed, "the request must be one PKCS#10 block in PEM");
+    };
     let info = &parsed.certification_request_info;
     let curve = info.subject_pki.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
     if curve != Some(OID_EC_P256) || parsed.verify_signature().is_err() {
-        return refuse("WrongKey", "the request must be signed by its own ECDSA P-256 key");
+        return refuse(Reason::WrongKey, "the request must be signed by its own ECDSA P-256 key");
     }
     if !info.attributes().is_empty() {
-        return refuse("Extensions", "the request must have no subject alternative name and no other extension");
+        return refuse(Reason::Extensions, "the request must have no subject alternative name and no other extension");
     }
     let subject = subject(&info.subject)?;
     let annotation = |name| csr.annotations().get(name).cloned();
     let purpose = match origin.token {
         Some(_) if subject.id != AgentId::of_key(info.subject_pki.raw) => {
-            return refuse("WrongSubject", "the id in the common name must be the hash of the request's key");
+            return refuse(Reason::WrongSubject, "the id in the common name must be the hash of the request's key");
         }
         Some(token) => match annotation(request::MEMBER_ANNOTATION).filter(|id| lanyard_api::names::is_dns_label(id)) {
             Some(member_id) => Purpose::Join(Join { token, member_id }),
             None => {
-                return refuse("Malformed", format!("the annotation {} must hold a UID", request::MEMBER_ANNOTATION));
+                return refuse(
+                    Reason::Malformed,
+                    format!("the annotation {} must hold a UID", request::MEMBER_ANNOTATION),
+                );
             }
         },
         None => Purpose::Renewal {
@@ -121,10 +130,11 @@ pub fn read(csr: &Csr, origin: Origin) -> Result<Request, Refusal> {
     let reply_key = match origin.mode {
         Mode::Certificate => None,
         Mode::ServiceAccount => {
-            match request::reply_key(csr.annotations(), &info.subject_pki.subject_public_key.data) {
-                None => return refuse("Malformed", "the request must have a reply key that its own key has signed"),
-                key => key,
+            let key = request::reply_key(csr.annotations(), &info.subject_pki.subject_public_key.data);
+            if key.is_none() {
+                return refuse(Reason::Malformed, "the request must have a reply key that its own key has signed");
             }
+            key
         }
     };
     let created_at = csr.creation_timestamp().map_or(Timestamp::MAX, |time| time.0);
@@ -134,12 +144,12 @@ pub fn read(csr: &Csr, origin: Origin) -> Result<Request, Refusal> {
 fn subject(name: &X509Name) -> Result<Subject, Refusal> {
     let groups: Vec<_> = name.iter_organization().map(|group| group.as_str().ok()).collect();
     if groups != [Some(AGENT_GROUP)] {
-        return refuse("WrongGroups", format!("the subject must have the one group {AGENT_GROUP}"));
+        return refuse(Reason::WrongGroups, format!("the subject must have the one group {AGENT_GROUP}"));
     }
     match name.iter_common_name().next().and_then(|name| Subject::parse(name.as_str().ok()?)) {
         Some(subject) if name.iter_attributes().count() == 2 => Ok(subject),
         _ => refuse(
-            "WrongSubject",
+            Reason::WrongSubject,
             "besides its group, the subject must be only CN=system:lanyard:agent:CLUSTER:ID with a valid cluster name",
         ),
     }

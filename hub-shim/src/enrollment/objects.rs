@@ -1,0 +1,296 @@
+//! The hub objects that Enrollments call for: watching, writing and deleting them.
+
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Namespace, ServiceAccount},
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, PartialObjectMeta, Patch, PatchParams, PostParams},
+    core::Request,
+    runtime::watcher,
+};
+use lanyard_api::{ClusterName, enrollment::CLUSTER_LABEL, markers::HEARTBEAT_NAMESPACE, names::digest};
+use lanyard_daemon::{
+    Mirror, ObjectKey,
+    errors::{code, found},
+    mirror::Version,
+    read::{Guarded, guarded},
+};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Namespace,
+    Lease,
+    ClusterRole,
+    ClusterRoleBinding,
+    Role,
+    RoleBinding,
+    ServiceAccount,
+}
+
+impl Kind {
+    fn resource(self) -> ApiResource {
+        match self {
+            Self::Namespace => ApiResource::erase::<Namespace>(&()),
+            Self::Lease => ApiResource::erase::<Lease>(&()),
+            Self::ClusterRole => ApiResource::erase::<ClusterRole>(&()),
+            Self::ClusterRoleBinding => ApiResource::erase::<ClusterRoleBinding>(&()),
+            Self::Role => ApiResource::erase::<Role>(&()),
+            Self::RoleBinding => ApiResource::erase::<RoleBinding>(&()),
+            Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
+        }
+    }
+
+    fn only_has_to_exist(self) -> bool {
+        matches!(self, Self::Namespace | Self::Lease)
+    }
+
+    fn cluster_of(self, name: &str) -> Option<ClusterName> {
+        match self {
+            Self::Namespace => ClusterName::from_namespace(name),
+            Self::Lease => name.parse().ok(),
+            Self::ServiceAccount => name.split('.').nth(1)?.parse().ok(),
+            _ => name.rsplit(':').next()?.parse().ok(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Object {
+    Namespace(Namespace),
+    Lease(Lease),
+    ClusterRole(ClusterRole),
+    ClusterRoleBinding(ClusterRoleBinding),
+    Role(Role),
+    RoleBinding(RoleBinding),
+    ServiceAccount(ServiceAccount),
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        self.kind_and_metadata().0
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of(self.kind_and_metadata().1)
+    }
+
+    fn kind_and_metadata(&self) -> (Kind, &ObjectMeta) {
+        match self {
+            Self::Namespace(object) => (Kind::Namespace, &object.metadata),
+            Self::Lease(object) => (Kind::Lease, &object.metadata),
+            Self::ClusterRole(object) => (Kind::ClusterRole, &object.metadata),
+            Self::ClusterRoleBinding(object) => (Kind::ClusterRoleBinding, &object.metadata),
+            Self::Role(object) => (Kind::Role, &object.metadata),
+            Self::RoleBinding(object) => (Kind::RoleBinding, &object.metadata),
+            Self::ServiceAccount(object) => (Kind::ServiceAccount, &object.metadata),
+        }
+    }
+}
+
+/// What the caches keep of an object.
+#[derive(Debug, PartialEq)]
+struct Cached {
+    /// Of the fields that the shim repairs.
+    fingerprint: String,
+    terminating: bool,
+}
+
+impl Cached {
+    fn existing(metadata: &ObjectMeta) -> Self {
+        Self { fingerprint: String::new(), terminating: metadata.deletion_timestamp.is_some() }
+    }
+
+    fn of(object: &DynamicObject) -> Self {
+        Self { fingerprint: fingerprint(object), ..Self::existing(&object.metadata) }
+    }
+}
+
+fn fingerprint(object: &impl Serialize) -> String {
+    let object = json!(object);
+    let mut fields =
+        json!(["/metadata/ownerReferences", "/rules", "/roleRef", "/subjects"].map(|at| object.pointer(at)));
+    fields.sort_all_objects();
+    digest([fields.to_string()])
+}
+
+pub struct AgentObjects {
+    client: Client,
+    namespace: String,
+    namespaces: Mirror<Cached>,
+    leases: Mirror<Cached>,
+    cluster_roles: Mirror<Cached>,
+    cluster_role_bindings: Mirror<Cached>,
+    roles: Mirror<Cached>,
+    role_bindings: Mirror<Cached>,
+    accounts: Mirror<Cached>,
+    account_names: Mutex<BTreeSet<String>>,
+}
+
+impl AgentObjects {
+    const LABELLED: [Kind; 5] =
+        [Kind::ClusterRole, Kind::ClusterRoleBinding, Kind::Role, Kind::RoleBinding, Kind::ServiceAccount];
+
+    pub fn new(client: Client, namespace: &str) -> Self {
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            namespaces: Mirror::default(),
+            leases: Mirror::default(),
+            cluster_roles: Mirror::default(),
+            cluster_role_bindings: Mirror::default(),
+            roles: Mirror::default(),
+            role_bindings: Mirror::default(),
+            accounts: Mirror::default(),
+            account_names: Mutex::default(),
+        }
+    }
+
+    fn cache(&self, kind: Kind) -> &Mirror<Cached> {
+        match kind {
+            Kind::Namespace => &self.namespaces,
+            Kind::Lease => &self.leases,
+            Kind::ClusterRole => &self.cluster_roles,
+            Kind::ClusterRoleBinding => &self.cluster_role_bindings,
+            Kind::Role => &self.roles,
+            Kind::RoleBinding => &self.role_bindings,
+            Kind::ServiceAccount => &self.accounts,
+        }
+    }
+
+    fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
+            "" => Api::all_with(self.client.clone(), &kind.resource()),
+            _ => Api::namespaced_with(self.client.clone(), namespace, &kind.resource()),
+        }
+    }
+
+    /// Calls `enqueue` with the cluster whose object came, went or was edited.
+    pub async fn watch(&self, enqueue: impl Fn(ClusterName) + Sync) -> ! {
+        let enqueue = &enqueue;
+        let on_change = |kind: Kind| {
+            move |key: &ObjectKey, old: Option<&Cached>, new: Option<&Cached>| {
+                self.update_index(kind, key);
+                if old != new
+                    && let Some(cluster) = kind.cluster_of(&key.name)
+                {
+                    enqueue(cluster);
+                }
+            }
+        };
+        let labelled = Self::LABELLED.map(|kind| {
+            let namespace = match kind {
+                Kind::Role => HEARTBEAT_NAMESPACE,
+                Kind::ServiceAccount => &self.namespace,
+                _ => "",
+            };
+            let config = watcher::Config::default().labels(CLUSTER_LABEL);
+            Box::pin(self.cache(kind).follow(self.api(kind, namespace), config, |it| Cached::of(&it), on_change(kind)))
+        });
+        let namespaces = Api::<PartialObjectMeta<Namespace>>::all(self.client.clone());
+        let leases = Api::<PartialObjectMeta<Lease>>::namespaced(self.client.clone(), HEARTBEAT_NAMESPACE);
+        let all = watcher::Config::default;
+        tokio::select! {
+            never = self.namespaces.follow(namespaces, all(), |it| Cached::existing(&it.metadata), on_change(Kind::Namespace)) => never,
+            never = self.leases.follow(leases, all(), |it| Cached::existing(&it.metadata), on_change(Kind::Lease)) => never,
+            ended = futures::future::select_all(labelled) => ended.0,
+        }
+    }
+
+    fn update_index(&self, kind: Kind, key: &ObjectKey) {
+        if kind == Kind::ServiceAccount {
+            let mut names = self.account_names.lock();
+            if self.exists(kind, key) {
+                names.insert(key.name.clone());
+            } else {
+                names.remove(&key.name);
+            }
+        }
+    }
+
+    pub async fn synced(&self) {
+        for kind in Self::LABELLED.into_iter().chain([Kind::Namespace, Kind::Lease]) {
+            self.cache(kind).synced().await;
+        }
+    }
+
+    pub fn exists(&self, kind: Kind, key: &ObjectKey) -> bool {
+        self.cache(kind).get(key).is_some()
+    }
+
+    pub fn is_terminating(&self, namespace: &str) -> bool {
+        self.namespaces.get(&ObjectKey::cluster_scoped(namespace)).is_some_and(|cached| cached.terminating)
+    }
+
+    /// The ServiceAccounts of a cluster's present and earlier identities.
+    pub fn accounts_of(&self, cluster: &ClusterName) -> Vec<ObjectKey> {
+        let names = self.account_names.lock();
+        let prefix = format!("agent.{cluster}.");
+        let own = names.range(prefix.clone()..).take_while(|name| name.starts_with(&prefix));
+        own.map(|name| ObjectKey::new(&self.namespace, name)).collect()
+    }
+
+    pub fn is_current(&self, desired: &Object) -> bool {
+        let kind = desired.kind();
+        let Some(cached) = self.cache(kind).get(&desired.key()) else { return false };
+        kind.only_has_to_exist() || cached.fingerprint == fingerprint(desired)
+    }
+
+    /// Creates the object, or repairs the one that is there.
+    pub async fn write(&self, desired: &Object) -> anyhow::Result<()> {
+        let kind = desired.kind();
+        let key = desired.key();
+        let written = if self.exists(kind, &key) {
+            self.repair(desired).await?
+        } else {
+            match self.create(desired).await {
+                // The cache lags, or someone removed the label that the watch selects by.
+                Err(error) if code(&error) == Some(409) => self.repair(desired).await?,
+                created => created?,
+            }
+        };
+        let version = Version::of(written.meta());
+        let cached =
+            if kind.only_has_to_exist() { Cached::existing(written.meta()) } else { Cached::of(&written.decoded()?) };
+        self.cache(kind).record(key.clone(), version, cached);
+        self.update_index(kind, &key);
+        Ok(())
+    }
+
+    async fn create(&self, desired: &Object) -> kube::Result<Guarded<DynamicObject>> {
+        let api = self.api(desired.kind(), &desired.key().namespace);
+        let body = serde_json::to_vec(desired).map_err(kube::Error::SerdeError)?;
+        let request = Request::new(api.resource_url()).create(&PostParams::default(), body);
+        self.client.request(request.map_err(kube::Error::BuildRequest)?).await
+    }
+
+    async fn repair(&self, desired: &Object) -> kube::Result<Guarded<DynamicObject>> {
+        let kind = desired.kind();
+        let key = desired.key();
+        let api = guarded(&self.api(kind, &key.namespace));
+        if kind.only_has_to_exist() {
+            return api.get(&key.name).await;
+        }
+        match api.patch(&key.name, &PatchParams::default(), &Patch::Merge(json!(desired))).await {
+            // A binding's role cannot be changed.
+            Err(error) if code(&error) == Some(422) && matches!(kind, Kind::RoleBinding | Kind::ClusterRoleBinding) => {
+                self.delete(kind, &key).await?;
+                self.create(desired).await
+            }
+            patched => patched,
+        }
+    }
+
+    pub async fn delete(&self, kind: Kind, key: &ObjectKey) -> kube::Result<()> {
+        let api = guarded(&self.api(kind, &key.namespace));
+        found(api.delete(&key.name, &DeleteParams::default()).await, &key.name)?;
+        Ok(())
+    }
+}
