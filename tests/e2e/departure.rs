@@ -4,22 +4,24 @@ mod late_times;
 mod tombstones;
 
 use lanyard_tests::prelude::*;
+use std::sync::Arc;
 
 use crate::fleet::{Viewer, Workload};
 
 const SECRETS: &str = "/api/v1/namespaces/lanyard-system/secrets";
 const TOMBSTONES: &str = "/apis/lanyard.dev/v1alpha1/tombstones";
 
-#[tokio::test]
-async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -> Result<()> {
-    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
-    let member = Join::new(&hub, &unique("leaver")).run(&plane).await?;
-    let name = &member.name;
-    let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
-    let object = member.get(&workload.path).await?;
-    assert!(traces(&hub, name, &[]).await?.len() > 5);
+async fn member_in_use(hub: &Hub, plane: &Arc<ControlPlane>) -> Result<(Member, Viewer, Workload)> {
+    let member = Join::new(hub, &unique("leaver")).run(plane).await?;
+    let (viewer, workload) = tokio::try_join!(Viewer::grant(hub, &member), Workload::deliver(hub, &member))?;
+    Ok((member, viewer, workload))
+}
 
-    // A dry run, the wrong member and the wrong name change nothing.
+#[tokio::test]
+async fn a_dry_run_the_wrong_member_and_the_wrong_name_change_nothing() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
+    let name = &member.name;
     let plan = hub.lanyard(&["unregister", name, "--dry-run"]).await?;
     assert!(plan.contains(&format!("for User {}", viewer.user)), "{plan}");
     assert!(plan.contains(&format!("release ConfigMap default/{}", workload.name)), "{plan}");
@@ -27,6 +29,17 @@ async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -
     assert!(refusal.contains("not the member that joined"), "{refusal}");
     assert!(hub.lanyard(&["unregister", "nobody"]).fails().await?.contains("there is no cluster nobody"));
     assert!(hub.get(&member.cluster_path()).await?["metadata"]["deletionTimestamp"].is_null());
+    hub.delete(&viewer.assignment).await?;
+    viewer.wait(&member, false).await
+}
+
+#[tokio::test]
+async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
+    let name = &member.name;
+    let object = member.get(&workload.path).await?;
+    assert!(traces(&hub, name, &[]).await?.len() > 5);
 
     // While the agent is away, the Cluster stays and says why.
     member.relay.refuse();
@@ -43,9 +56,18 @@ async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -
     assert!(!viewer.may_view(&member).await?);
     assert_eq!(member.get(&workload.path).await?["metadata"]["uid"], object["metadata"]["uid"]);
     wait_no_traces(&hub, name, &["tombstones"]).await?;
+    hub.delete(&viewer.assignment).await
+}
+
+#[tokio::test]
+async fn the_agent_can_be_removed_after_its_cluster_has_left() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
+    let name = &member.name;
+    hub.lanyard(&["unregister", name]).await?;
     hub.delete(&viewer.assignment).await?;
 
-    // The agent can still be removed afterwards, once it knows that it is out.
+    // The command refuses until the agent knows that it is out.
     member.agent.start()?;
     let remove = || hub.lanyard(&["unregister", name, "--cluster-kubeconfig", member.kubeconfig()]).into_future();
     eventually("the agent is removed", remove).await?;
@@ -55,10 +77,9 @@ async fn deleting_a_cluster_waits_for_revocation_and_leaves_only_a_tombstone() -
 }
 
 #[tokio::test]
-async fn a_deleted_namespace_comes_back_and_a_purge_clears_the_member() -> Result<()> {
+async fn a_deleted_namespace_comes_back_and_leaves_its_works_objects_as_orphans() -> Result<()> {
     let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
-    let member = Join::new(&hub, &unique("purged")).run(&plane).await?;
-    let (viewer, orphan) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+    let (member, viewer, orphan) = member_in_use(&hub, &plane).await?;
 
     // The agent is away, so only the shim can let the namespace go.
     let namespace = format!("/api/v1/namespaces/{}", member.hub_namespace());
@@ -67,16 +88,24 @@ async fn a_deleted_namespace_comes_back_and_a_purge_clears_the_member() -> Resul
     hub.delete(&namespace).await?;
     hub.wait_for(&namespace, |new| new["metadata"]["uid"] != old["metadata"]["uid"]).await?;
     member.agent.start()?;
-    let workload = Workload::deliver(&hub, &member).await?;
+    Workload::deliver(&hub, &member).await?;
     hub.wait_for(&viewer.assignment, |object| object["status"]["roleAssignments"][0]["status"] == "Active").await?;
     viewer.wait(&member, true).await?;
 
+    hub.lanyard(&["unregister", &member.name, "--purge"]).await?;
+    member.get(&orphan.path).await.context("a Work that went with its namespace leaves its objects")?;
+    hub.delete(&viewer.assignment).await
+}
+
+#[tokio::test]
+async fn a_purge_clears_the_member() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
     let said =
         hub.lanyard(&["unregister", &member.name, "--purge", "--cluster-kubeconfig", member.kubeconfig()]).await?;
     assert!(said.ends_with(&format!("cluster({}) is unregistered\n", member.name)), "{said}");
     assert!(!viewer.may_view(&member).await?);
     assert_eq!(member.get_opt(&workload.path).await?, None);
-    member.get(&orphan.path).await.context("a Work that went with its namespace leaves its objects")?;
     assert_eq!(member.list(SECRETS).await?, [] as [Value; 0]);
     assert_eq!(member.list("/apis/apps/v1/deployments").await?, [] as [Value; 0]);
     wait_no_traces(&hub, &member.name, &[]).await?;
@@ -84,11 +113,10 @@ async fn a_deleted_namespace_comes_back_and_a_purge_clears_the_member() -> Resul
 }
 
 #[tokio::test]
-async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -> Result<()> {
+async fn a_revoked_member_needs_force_which_lists_what_may_remain() -> Result<()> {
     let (hub, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub, &[]).await?;
-    let member = Join::new(&hub, &unique("dead")).run(&plane).await?;
-    let (viewer, workload) = tokio::try_join!(Viewer::grant(&hub, &member), Workload::deliver(&hub, &member))?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
     member.agent.kill();
 
     // A revoked agent can confirm nothing, and both the command and the Cluster say so.
@@ -110,6 +138,15 @@ async fn force_finishes_for_a_dead_member_and_uninstalling_its_agent_revokes() -
         "{said}"
     );
     wait_no_traces(&hub, &member.name, &["tombstones"]).await?;
+    hub.delete(&viewer.assignment).await
+}
+
+#[tokio::test]
+async fn uninstalling_revokes_the_grants_of_a_member_that_cannot_reach_its_hub() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let (member, viewer, workload) = member_in_use(&hub, &plane).await?;
+    member.agent.kill();
+    hub.lanyard(&["unregister", &member.name, "--force"]).await?;
     hub.delete(&viewer.assignment).await?;
 
     // An agent that cannot reach its hub may belong to another than this one.

@@ -4,7 +4,7 @@ use super::*;
 use crate::identity::{CHECK_OFTEN, accounts_hub, wait_cut_off, wait_metric};
 use crate::join::{IDENTITY_SECRET, configure, enrollment_path, rights, simulate, stored_user, wait_reason};
 
-async fn join_with_grant(hub: &Hub, plane: &std::sync::Arc<ControlPlane>) -> Result<(Member, Viewer)> {
+async fn join_with_grant(hub: &Hub, plane: &Arc<ControlPlane>) -> Result<(Member, Viewer)> {
     let member = Join::new(hub, &unique("parting")).install(plane).await?;
     member.agent.start_with(&[CHECK_OFTEN], &[])?;
     member.wait_joined(hub).await?;

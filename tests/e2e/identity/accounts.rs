@@ -1,8 +1,9 @@
 use super::*;
 use crate::join::*;
 
-const HUB_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/lanyard-hub";
-const AGENT_TOKENS: &str = "/api/v1/namespaces/lanyard-system/secrets?labelSelector=lanyard.dev/enrollment=east";
+fn agent_tokens(member: &Member) -> String {
+    format!("/api/v1/namespaces/lanyard-system/secrets?labelSelector=lanyard.dev/enrollment={}", member.name)
+}
 
 #[tokio::test]
 async fn a_managed_hub_names_what_it_lacks_and_then_works_with_service_accounts() -> Result<()> {
@@ -45,27 +46,46 @@ async fn a_managed_hub_names_what_it_lacks_and_then_works_with_service_accounts(
     ensure!(claims["exp"].is_null(), "a member that is off for long would be locked out");
     let join_signature = token.split(['.', '~']).nth(3).context("no signature")?;
     assert_hidden(&hub, &member, &[jwt[2].to_owned(), join_signature.to_owned()]).await?;
+    Ok(())
+}
 
-    // Renewals retire earlier tokens.
+#[tokio::test]
+async fn renewals_retire_earlier_tokens() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(accounts_hub(), shared::bare())?;
+    let member = Join::new(hub, &unique("account")).run(&plane).await?;
+    let name = &member.name;
+    let first = hub.session(stored_user(&member).await?).await?;
     member.agent.start_with(&[CHECK_OFTEN, "--credential-lifetime=6s"], &[])?;
     wait_metric(&member.agent, "lanyard_credential_renewals_total", 3.0).await?;
     member.agent.start_with(&[CHECK_OFTEN], &[])?;
-    wait_cut_off(&first, "east").await?;
-    ensure!(hub.list(AGENT_TOKENS).await?.len() <= 3);
-    assert_delivers(&hub, &member).await?;
+    wait_cut_off(&first, name).await?;
+    ensure!(hub.list(&agent_tokens(&member)).await?.len() <= 3);
+    assert_delivers(hub, &member).await
+}
 
-    let renewed = hub.session(stored_user(&member).await?).await?;
-    hub.lanyard(&["revoke", "east"]).await?;
-    wait_cut_off(&renewed, "east").await?;
+#[tokio::test]
+async fn a_revoked_token_stays_dead_after_a_rejoin() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(accounts_hub(), shared::bare())?;
+    let member = Join::new(hub, &unique("account")).run(&plane).await?;
+    let name = &member.name;
+    member.agent.start_with(&[CHECK_OFTEN], &[])?;
+    let revoked = hub.session(stored_user(&member).await?).await?;
+    hub.lanyard(&["revoke", name]).await?;
+    wait_cut_off(&revoked, name).await?;
     wait_reason(&member, "CredentialRejected").await?;
-    configure(&member, json!({"token": hub.token(&["--cluster-name=east", "--rejoin"]).await?})).await?;
+    configure(&member, json!({"token": hub.token(&["--cluster-name", name, "--rejoin"]).await?})).await?;
     wait_reason(&member, "Joined").await?;
-    assert_delivers(&hub, &member).await?;
-    wait_cut_off(&renewed, "east").await?;
+    assert_delivers(hub, &member).await?;
+    wait_cut_off(&revoked, name).await
+}
 
-    // Its rights and its account go with the Enrollment.
+#[tokio::test]
+async fn an_agents_rights_and_account_go_with_its_enrollment() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(accounts_hub(), shared::bare())?;
+    let member = Join::new(hub, &unique("account")).run(&plane).await?;
+    let name = &member.name;
     let last = hub.session(stored_user(&member).await?).await?;
-    hub.delete(&enrollment_path("east")).await?;
-    wait_cut_off(&last, "east").await?;
-    hub.wait_for(AGENT_TOKENS, |secrets| secrets["items"] == json!([])).await.map(drop)
+    hub.delete(&enrollment_path(name)).await?;
+    wait_cut_off(&last, name).await?;
+    hub.wait_for(&agent_tokens(&member), |secrets| secrets["items"] == json!([])).await.map(drop)
 }

@@ -1,11 +1,14 @@
 use super::*;
 use crate::join::*;
 
+async fn hub_with_short_certificates() -> Result<Hub> {
+    let plane = Plane::new("hub").controller_flag("--cluster-signing-duration=20s").start().await?;
+    Hub::on(&plane, &[]).await
+}
+
 #[tokio::test]
-async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced_by_a_rejoin() -> Result<()> {
-    let short_lived = Plane::new("hub").controller_flag("--cluster-signing-duration=20s").start();
-    let (hub_plane, plane) = tokio::try_join!(short_lived, shared::bare())?;
-    let (hub, proxy) = (Hub::on(&hub_plane, &[]).await?, Proxy::start().await?);
+async fn certificates_are_renewed_through_a_proxy() -> Result<()> {
+    let (hub, plane, proxy) = tokio::try_join!(hub_with_short_certificates(), shared::bare(), Proxy::start())?;
     let member = Join::new(&hub, "east").install(&plane).await?;
     let (url, own_cluster) = (proxy.url(), member.address());
     member.agent.start_with(&[], &[("HTTPS_PROXY", &url)])?;
@@ -37,11 +40,16 @@ async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced
         ensure!(proxied > 0 && proxied == member.relay.connections(), "{proxied} of {}", member.relay.connections());
         Ok(())
     })
-    .await?;
+    .await
+}
 
-    // With no one to answer, renewal falls overdue, and then the certificate expires.
+#[tokio::test]
+async fn an_unanswered_renewal_falls_overdue_and_a_rejoin_replaces_the_expired_certificate() -> Result<()> {
+    let (hub, plane, proxy) = tokio::try_join!(hub_with_short_certificates(), shared::bare(), Proxy::start())?;
+    let member = Join::new(&hub, "east").install(&plane).await?;
+    let url = proxy.url();
     member.agent.start_with(&[CHECK_OFTEN], &[("HTTPS_PROXY", &url), ("NO_PROXY", "example.test,127.0.0.0/8")])?;
-    let proxied = proxy.targets().len();
+    member.wait_joined(&hub).await?;
     wait_metric(&member.agent, "lanyard_credential_renewals_total", 1.0).await?;
     hub.shim.kill();
     wait_metric(&member.agent, "lanyard_credential_renewal_overdue", 1.0).await?;
@@ -55,6 +63,6 @@ async fn certificates_are_renewed_through_a_proxy_and_an_expired_one_is_replaced
     configure(&member, json!({"token": hub.token(&["--cluster-name=east", "--rejoin"]).await?})).await?;
     assert_delivers(&hub, &member).await?;
     hub.wait_for(&member.cluster_path(), |cluster| condition(cluster, "RenewalOverdue")["status"] != "True").await?;
-    assert_eq!(proxy.targets().len(), proxied, "NO_PROXY was ignored");
+    assert_eq!(proxy.targets().len(), 0, "NO_PROXY was ignored");
     Ok(())
 }

@@ -50,14 +50,18 @@ async fn agents_follow_the_hub_to_a_new_ca_and_one_that_missed_it_is_repaired() 
     ensure!(wait_reason(&asleep, "HubNotTrusted").await?.message.contains("put the new caCertHash"));
     let token = hub.token(&["--cluster-name=asleep", "--rejoin"]).await?;
     configure(&asleep, json!({"token": token, "caCertHash": new.hash()})).await?;
-    assert_delivers(&hub, &asleep).await?;
+    assert_delivers(&hub, &asleep).await
+}
 
-    // A new address needs no token.
-    let (relay, before) = (Relay::to(&hub).await?, stored_user(&awake).await?);
-    awake.relay.refuse();
-    configure(&awake, json!({"server": relay.url(), "caCertHash": new.hash()})).await?;
-    assert_delivers(&hub, &awake).await?;
-    assert_eq!(stored_user(&awake).await?, before);
+#[tokio::test]
+async fn a_new_address_needs_no_token() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("mover")).run(&plane).await?;
+    let (relay, before) = (Relay::to(&hub).await?, stored_user(&member).await?);
+    member.relay.refuse();
+    configure(&member, json!({"server": relay.url()})).await?;
+    assert_delivers(&hub, &member).await?;
+    assert_eq!(stored_user(&member).await?, before);
     Ok(())
 }
 

@@ -13,6 +13,7 @@ use lanyard_tests::prelude::*;
 
 pub const JOIN_SECRET: &str = "/api/v1/namespaces/lanyard-system/secrets/lanyard-join";
 pub const IDENTITY_SECRET: &str = "/api/v1/namespaces/lanyard-system/secrets/lanyard-identity";
+pub const HUB_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/lanyard-hub";
 pub const CSRS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 pub fn enrollment_path(name: &str) -> String {

@@ -28,13 +28,10 @@ fn without(rules: &Value, steps: &[(&str, &str)]) -> Value {
 }
 
 #[tokio::test]
-async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Result<()> {
+async fn a_join_killed_at_each_step_finishes() -> Result<()> {
     let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
     let hub = Hub::on(&hub_plane, &[]).await?;
-    hub.wait_for("/api/v1/namespaces/kube-public/configmaps/lanyard-hub", |info| {
-        info["data"]["clientCertificateSigner"] == "ok"
-    })
-    .await?;
+    hub.wait_for(HUB_INFO, |info| info["data"]["clientCertificateSigner"] == "ok").await?;
     let token = hub.token(&["--cluster-name=east"]).await?;
     hub.shim.kill();
     let member = Join::new(&hub, "east").token(&token).start(&plane).await?;
@@ -62,8 +59,14 @@ async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Resul
     member.agent.start()?;
     member.wait_joined(&hub).await?;
     assert_eq!(uses(&hub, &token).await?, 1);
+    Ok(())
+}
 
-    // Damage is repaired.
+#[tokio::test]
+async fn deleted_and_edited_hub_objects_are_repaired() -> Result<()> {
+    let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&hub, "east").run(&plane).await?;
     let agent = hub.session(stored_user(&member).await?).await?;
     let namespace = "/api/v1/namespaces/karmada-es-east";
     let lease = "/apis/coordination.k8s.io/v1/namespaces/karmada-cluster/leases/east";
@@ -81,9 +84,19 @@ async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Resul
     eventually("it reads its Works", || agent.get("/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-east/works"))
         .await?;
     rights::assert_agent_rights(&hub, &agent, "east").await?;
-    member.wait_joined(&hub).await?;
+    member.wait_joined(&hub).await
+}
 
-    // A restart writes nothing: the one repair that it is given shows that it has looked at everything.
+#[tokio::test]
+async fn a_restarted_shim_writes_only_what_is_missing() -> Result<()> {
+    let (hub_plane, plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&hub, "east").run(&plane).await?;
+    let binding = format!("{RBAC}/clusterrolebindings/lanyard:agent:{}", member.name);
+    hub.wait_for(HUB_INFO, |info| info["data"]["clientCertificateSigner"] == "ok").await?;
+    hub.wait_for(HUB_INFO, |info| info["data"]["anonymousClusterInfo"] == "ok").await?;
+
+    // The one repair that it is given shows that it has looked at everything.
     hub.shim.kill();
     hub.delete(&binding).await?;
     let mark = hub.audit_mark();
@@ -94,16 +107,25 @@ async fn a_join_killed_at_each_step_finishes_and_its_objects_are_kept() -> Resul
         ensure!(writes.iter().all(|write| write.resource == "clusterrolebindings") && writes.len() <= 1, "{writes:?}");
         Ok(())
     })
-    .await?;
+    .await
+}
 
-    // A stored identity needs no hub, and a standby is as ready as its leader.
+#[tokio::test]
+async fn a_stored_identity_needs_no_hub_and_a_standby_is_as_ready_as_its_leader() -> Result<()> {
+    let (hub, plane) = tokio::try_join!(shared::hub(), shared::bare())?;
+    let member = Join::new(&hub, &unique("stored")).run(&plane).await?;
     member.relay.refuse();
     member.agent.restart().await?;
     wait_reason(&member, "HubUnreachable").await?;
     member.agent.wait_ready().await?;
-    Daemon::new(&member, "lanyard-agent").await?.restart().await?;
+    Daemon::new(&member, "lanyard-agent").await?.restart().await
+}
 
-    // A revocation needs no shim.
+#[tokio::test]
+async fn a_revocation_needs_no_shim() -> Result<()> {
+    let plane = shared::bare().await?;
+    let hub = Hub::on(&plane, &[]).await?;
+    let agent = simulate(&hub, &hub.token(&[]).await?, "east", "uid").await??;
     hub.shim.kill();
     hub.lanyard(&["revoke", "east"]).await?;
     crate::identity::wait_cut_off(&agent, "east").await

@@ -74,7 +74,7 @@ pub async fn assert_token_rights(hub: &Hub, token: &str) -> Result<()> {
 }
 
 #[tokio::test]
-async fn agents_tokens_and_the_shim_have_only_their_rights() -> Result<()> {
+async fn an_agent_has_only_its_own_rights() -> Result<()> {
     let hub = shared::hub().await?;
     let (one, two) = shared::members().await?;
     for (member, other) in [(&one, &two), (&two, &one)] {
@@ -110,8 +110,18 @@ async fn agents_tokens_and_the_shim_have_only_their_rights() -> Result<()> {
         let patched = agent.patch(&format!("{}/status", member.cluster_path()), &relabel).await?;
         ensure!(patched["metadata"]["labels"]["self-made"].is_null());
     }
-    assert_token_rights(&hub, &hub.token(&[]).await?).await?;
+    Ok(())
+}
 
+#[tokio::test]
+async fn a_token_can_only_ask_to_join() -> Result<()> {
+    let hub = shared::hub().await?;
+    assert_token_rights(&hub, &hub.token(&[]).await?).await
+}
+
+#[tokio::test]
+async fn the_shim_has_no_wildcard_and_no_secrets_outside_its_namespace() -> Result<()> {
+    let hub = shared::hub().await?;
     let shim = hub.session(json!({"token": hub.service_account_token(NAMESPACE, "lanyard-hub-shim").await?})).await?;
     for namespace in ["default", "kube-system", "kube-public", "karmada-cluster", NAMESPACE] {
         for right in listed(&shim, namespace).await? {

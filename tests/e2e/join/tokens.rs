@@ -3,37 +3,45 @@
 use super::*;
 use futures::future::try_join_all;
 
+/// Sends the joins, each a name and a member's UID, all at once. Returns the reasons of those that were refused.
+async fn race(hub: &Hub, token: &str, joins: &[(String, String)]) -> Result<Vec<String>> {
+    let outcomes = try_join_all(joins.iter().map(|(name, member)| simulate(hub, token, name, member))).await?;
+    let refusals: Vec<_> = outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.reason.to_string())).collect();
+    assert_eq!(uses(hub, token).await?, joins.len() - refusals.len());
+    Ok(refusals)
+}
+
+fn distinct(prefix: &str, count: usize) -> Vec<(String, String)> {
+    (0..count).map(|_| (unique(prefix), unique("uid"))).collect()
+}
+
 #[tokio::test]
 async fn racing_members_get_no_more_than_the_token_allows() -> Result<()> {
     let hub = shared::hub().await?;
-    let winners = async |token: &str, asks: &[(String, String)]| {
-        let outcomes = try_join_all(asks.iter().map(|(name, member)| simulate(&hub, token, name, member))).await?;
-        let refusals: Vec<_> =
-            outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.reason.to_string())).collect();
-        assert_eq!(uses(&hub, token).await?, asks.len() - refusals.len());
-        anyhow::Ok(refusals)
-    };
-    let distinct = |prefix: &str, count| (0..count).map(|_| (unique(prefix), unique("uid"))).collect::<Vec<_>>();
-
-    assert_eq!(winners(&hub.token(&[]).await?, &distinct("racer", 2)).await?, ["TokenSpent"]);
+    assert_eq!(race(&hub, &hub.token(&[]).await?, &distinct("racer", 2)).await?, ["TokenSpent"]);
 
     let (prefix, label) = (unique("store"), unique("chain"));
     let token = hub.token(&["--uses=3", "--name-prefix", &prefix, "--label", &format!("chain={label}")]).await?;
     assert_eq!(refusal(&hub, &token, &unique("depot"), "uid").await?, "WrongName");
-    assert_eq!(winners(&token, &distinct(&prefix, 5)).await?, ["TokenSpent"; 2]);
+    assert_eq!(race(&hub, &token, &distinct(&prefix, 5)).await?, ["TokenSpent"; 2]);
     let labelled = hub.list(&format!("/apis/cluster.karmada.io/v1alpha1/clusters?labelSelector=chain={label}")).await?;
     assert_eq!(labelled.len(), 3);
-
-    let (name, member) = (unique("twin"), unique("uid"));
-    let one_name = [(name.clone(), unique("uid")), (name, unique("uid"))];
-    assert_eq!(winners(&hub.token(&["--uses=2"]).await?, &one_name).await?, ["NameInUse"]);
-    let one_member = [(unique("alias"), member.clone()), (unique("alias"), member)];
-    assert_eq!(winners(&hub.token(&["--uses=2"]).await?, &one_member).await?, ["MemberEnrolled"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn tokens_are_listed_deleted_and_checked() -> Result<()> {
+async fn racing_joins_share_no_name_and_no_member() -> Result<()> {
+    let hub = shared::hub().await?;
+    let (name, member) = (unique("twin"), unique("uid"));
+    let one_name = [(name.clone(), unique("uid")), (name, unique("uid"))];
+    assert_eq!(race(&hub, &hub.token(&["--uses=2"]).await?, &one_name).await?, ["NameInUse"]);
+    let one_member = [(unique("alias"), member.clone()), (unique("alias"), member)];
+    assert_eq!(race(&hub, &hub.token(&["--uses=2"]).await?, &one_member).await?, ["MemberEnrolled"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_token_is_printed_listed_and_deleted() -> Result<()> {
     let hub = shared::hub().await?;
     let name = unique("listed");
     let command = hub.token(&["--cluster-name", &name, "--label=env=prod", "--print-register-command"]).await?;
@@ -62,10 +70,16 @@ async fn tokens_are_listed_deleted_and_checked() -> Result<()> {
     // The API server remembers a token that it has accepted for some seconds.
     let reason = refusal(&hub, token, &name, &name).await?;
     ensure!(matches!(reason.as_str(), "TokenUnknown" | "TokenRejected"), "{reason}");
+    ensure!(hub.lanyard(&["token", "delete", id_of(token)]).fails().await?.contains("no token"));
+    Ok(())
+}
 
+#[tokio::test]
+async fn bad_token_flags_are_refused() -> Result<()> {
+    let hub = shared::hub().await?;
+    let name = unique("listed");
     for (args, cause) in [
-        (&["delete", id_of(token)][..], "no token"),
-        (&["create", "--cluster-name=Not_A_Name"], "not a valid cluster name"),
+        (&["create", "--cluster-name=Not_A_Name"][..], "not a valid cluster name"),
         (&["create", "--label=no spaces=1"], "check --label"),
         (&["create", "--cluster-name", &name, "--uses=2"], "give --name-prefix"),
         (&["create", "--cluster-name", &name, "--rejoin"], "to rejoin"),
