@@ -131,6 +131,7 @@ impl Controller {
             Change::Namespace(phase) => {
                 self.apply(Input::Namespace(cluster.clone(), phase));
             }
+            Change::LeaseWritten | Change::LeaseDeleted => {}
         }
     }
 

@@ -68,7 +68,7 @@ impl ClusterProgress {
         if let Some(report) = report {
             progress.add_revocations(plan, granted, report);
         }
-        progress.add_grants(plan, granted, report, member.is_some_and(|member| member.is_ready));
+        progress.add_grants(plan, granted, report, member.is_some_and(Member::is_ready));
         progress
     }
 

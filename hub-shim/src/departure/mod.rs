@@ -5,14 +5,17 @@ mod plan;
 mod records;
 pub(crate) mod tombstones;
 
-use crate::{Context, enrollment::live};
+use crate::{
+    Context,
+    enrollment::live,
+    fleet::{Change, NamespacePhase},
+};
 use contents::Contents;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace, rbac::v1::Role};
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams},
-    core::{FinalizerExt, PartialObjectMeta},
-    runtime::watcher,
+    core::FinalizerExt,
 };
 use lanyard_api::{
     ClusterName,
@@ -22,7 +25,7 @@ use lanyard_api::{
     markers::HEARTBEAT_NAMESPACE,
 };
 use lanyard_daemon::{
-    Mirror, Next, ObjectKey, Queue,
+    Next, Queue,
     errors::{code, describe, found},
     read::{self, guarded},
     write,
@@ -37,38 +40,27 @@ const LOOK_AGAIN_WITHIN: Duration = Duration::from_secs(4);
 struct Departures {
     context: Arc<Context>,
     clusters: Api<Cluster>,
-    /// Whether each namespace is being deleted.
-    namespaces: Mirror<bool>,
 }
 
 pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let queue = Queue::<ClusterName>::new(LOOK_AGAIN_WITHIN);
-    let cluster_queue = queue.clone();
-    context.on_cluster(move |key, _, cluster| {
-        if cluster.is_some_and(|cluster| is_deleted(cluster) || needs_finalizer(cluster))
-            && let Ok(name) = key.name.parse()
-        {
-            cluster_queue.add(name);
+    let due = queue.clone();
+    context.fleet.subscribe(move |name, change| {
+        let needs_work = match change {
+            Change::Member { new: Some(member), .. } => member.is_leaving || !member.has_departure_finalizer,
+            Change::Namespace(phase) => phase != NamespacePhase::Active,
+            _ => false,
+        };
+        if needs_work {
+            due.add(name.clone());
         }
     });
-    let namespace_changed = |key: &ObjectKey, old: Option<&bool>, new: Option<&bool>| {
-        if [old, new].contains(&Some(&true))
-            && let Some(name) = ClusterName::from_namespace(&key.name)
-        {
-            queue.add(name);
-        }
-    };
-    let client = context.client.clone();
-    let departures = Departures { context, clusters: Api::all(client.clone()), namespaces: Mirror::default() };
-    let terminating = |namespace: PartialObjectMeta<Namespace>| namespace.metadata.deletion_timestamp.is_some();
-    let namespaces =
-        departures.namespaces.follow(Api::all(client), watcher::Config::default(), terminating, namespace_changed);
+    let departures = Departures { clusters: Api::all(context.client.clone()), context };
     let work = async {
-        departures.context.clusters.synced().await;
+        departures.context.fleet.synced().await;
         queue.run("departure", 8, |name| departures.reconcile(name)).await
     };
     tokio::select! {
-        never = namespaces => never,
         never = work => never,
         never = tombstones::sweep(&departures.context.client) => never,
     }
@@ -88,9 +80,9 @@ fn needs_finalizer(cluster: &Cluster) -> bool {
 
 impl Departures {
     async fn reconcile(&self, name: ClusterName) -> anyhow::Result<Next> {
-        let result = match self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str())) {
-            Some(cluster) if is_departing(&cluster) => self.depart(&name).await,
-            Some(cluster) if needs_finalizer(&cluster) => self.add_finalizer(Cluster::clone(&cluster)).await,
+        let result = match self.context.fleet.member(&name) {
+            Some(member) if member.is_leaving && member.has_departure_finalizer => self.depart(&name).await,
+            Some(member) if !member.is_leaving && !member.has_departure_finalizer => self.add_finalizer(&name).await,
             _ => self.unblock_namespace(&name).await,
         };
         match result {
@@ -99,16 +91,17 @@ impl Departures {
         }
     }
 
-    async fn add_finalizer(&self, mut cluster: Cluster) -> kube::Result<Next> {
-        cluster.add_finalizer(DEPARTURE_FINALIZER);
-        write::finalizers(&guarded(&self.clusters), &cluster.metadata, cluster.finalizers()).await?;
+    async fn add_finalizer(&self, name: &ClusterName) -> kube::Result<Next> {
+        if let Some(mut cluster) = live::get(&self.clusters, name.as_str()).await?.filter(needs_finalizer) {
+            cluster.add_finalizer(DEPARTURE_FINALIZER);
+            write::finalizers(&guarded(&self.clusters), &cluster.metadata, cluster.finalizers()).await?;
+        }
         Ok(Next::Retry)
     }
 
     /// The agent's rights go with its namespace, so it can release nothing there.
     async fn unblock_namespace(&self, name: &ClusterName) -> kube::Result<Next> {
-        let is_terminating = self.namespaces.get(&ObjectKey::cluster_scoped(&name.namespace()));
-        if is_terminating.as_deref() != Some(&true) {
+        if self.context.fleet.namespace(name) != NamespacePhase::Terminating {
             return Ok(Next::Done);
         }
         let contents = Contents::read(&self.context.client, &name.namespace()).await?;

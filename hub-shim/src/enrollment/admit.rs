@@ -117,8 +117,7 @@ impl Admitter<'_> {
     ) -> kube::Result<Decision<'p>> {
         let subject = &pending.request.subject;
         let name = &subject.cluster;
-        let name_seems_taken = self.enrollments.cached(name).is_some()
-            || self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str())).is_some();
+        let name_seems_taken = self.enrollments.cached(name).is_some() || self.context.fleet.member(name).is_some();
         // A cache that lags must not cause a denial. If it misses an Enrollment, the create fails instead.
         let (existing, cluster) = if name_seems_taken {
             let clusters = Api::<Cluster>::all(self.context.client.clone());

@@ -16,14 +16,15 @@ mod request;
 mod rights;
 mod tokens;
 
-use crate::Context;
+use crate::{
+    Context,
+    fleet::{Change, Member},
+};
 use admit::Admitter;
 use csrs::Csrs;
 use enrollments::Enrollments;
 use kube::{Api, api::ListParams, core::PartialObjectMeta, runtime::watcher};
-use lanyard_api::{
-    ClusterName, cluster::Cluster, enrollment::Enrollment, identity::Mode, token::TokenId, tombstone::Tombstone,
-};
+use lanyard_api::{ClusterName, enrollment::Enrollment, identity::Mode, token::TokenId, tombstone::Tombstone};
 use lanyard_daemon::{Mirror, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
 use objects::AgentObjects;
 use provision::Provisioner;
@@ -66,7 +67,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let queues = &Queues { admission: Queue::new(RETRY_CAP), provisioning: Queue::new(RETRY_CAP) };
     let enrollments = &Enrollments::new(client.clone());
     let csrs = &Csrs::new(client.clone(), namespace, queues);
-    let objects = &AgentObjects::new(client.clone(), namespace);
+    let objects = &AgentObjects::new(client.clone(), namespace, &context.fleet);
     let tombstones = &Mirror::default();
     let admitter = Admitter { context, enrollments, csrs, tombstones };
     let provisioner = Provisioner { context, enrollments, csrs, objects };
@@ -77,7 +78,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         queues.admission.run("join token", 1, |token| admitter.admit(token)).await
     };
     let reconcile = async {
-        tokio::join!(enrollments.synced(), context.clusters.synced(), objects.synced(), csrs.synced());
+        tokio::join!(enrollments.synced(), objects.synced(), csrs.synced());
         tokio::select! {
             never = admit => never,
             never = queues.provisioning.run("enrollment", CONCURRENCY, |name| provisioner.provision(name)) => never,
@@ -97,14 +98,17 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     }
 }
 
-/// A Cluster matters here when it is created, is being deleted or is gone.
+/// A Cluster matters here when it is created, is being deleted or is gone. A heartbeat does not matter.
 fn enqueue_changed_clusters(context: &Context, queue: Queue<ClusterName>) {
-    context.on_cluster(move |key, old, new| {
-        let state = |cluster: &Cluster| (cluster.metadata.uid.clone(), cluster.metadata.deletion_timestamp.is_some());
-        if old.map(state) != new.map(state)
-            && let Ok(name) = key.name.parse()
-        {
-            queue.add(name);
+    context.fleet.subscribe(move |name, change| {
+        let state = |member: &Member| (member.uid.clone(), member.is_leaving);
+        let matters = match change {
+            Change::Member { old, new } => old.map(state) != new.map(state),
+            Change::Namespace(_) | Change::LeaseDeleted => true,
+            Change::LeaseWritten => false,
+        };
+        if matters {
+            queue.add(name.clone());
         }
     });
 }

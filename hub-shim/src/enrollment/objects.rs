@@ -1,5 +1,7 @@
-//! The hub objects that Enrollments call for: watching, writing and deleting them.
+//! The hub objects that Enrollments call for: watching, writing and deleting them. Namespaces and Leases only have to
+//! exist, and the fleet watches them.
 
+use crate::fleet::{Fleet, NamespacePhase};
 use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{Namespace, ServiceAccount},
@@ -7,7 +9,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, PartialObjectMeta, Patch, PatchParams, PostParams},
+    api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams},
     core::Request,
     runtime::watcher,
 };
@@ -21,7 +23,7 @@ use lanyard_daemon::{
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -104,12 +106,8 @@ struct Cached {
 }
 
 impl Cached {
-    fn existing(metadata: &ObjectMeta) -> Self {
-        Self { fingerprint: String::new(), terminating: metadata.deletion_timestamp.is_some() }
-    }
-
     fn of(object: &DynamicObject) -> Self {
-        Self { fingerprint: fingerprint(object), ..Self::existing(&object.metadata) }
+        Self { fingerprint: fingerprint(object), terminating: object.metadata.deletion_timestamp.is_some() }
     }
 }
 
@@ -121,11 +119,10 @@ fn fingerprint(object: &impl Serialize) -> String {
     digest([fields.to_string()])
 }
 
-pub struct AgentObjects {
+pub struct AgentObjects<'a> {
     client: Client,
     namespace: String,
-    namespaces: Mirror<Cached>,
-    leases: Mirror<Cached>,
+    fleet: &'a Fleet,
     cluster_roles: Mirror<Cached>,
     cluster_role_bindings: Mirror<Cached>,
     roles: Mirror<Cached>,
@@ -134,16 +131,15 @@ pub struct AgentObjects {
     account_names: Mutex<BTreeSet<String>>,
 }
 
-impl AgentObjects {
+impl<'a> AgentObjects<'a> {
     const LABELLED: [Kind; 5] =
         [Kind::ClusterRole, Kind::ClusterRoleBinding, Kind::Role, Kind::RoleBinding, Kind::ServiceAccount];
 
-    pub fn new(client: Client, namespace: &str) -> Self {
+    pub fn new(client: Client, namespace: &str, fleet: &'a Fleet) -> Self {
         Self {
             client,
             namespace: namespace.to_owned(),
-            namespaces: Mirror::default(),
-            leases: Mirror::default(),
+            fleet,
             cluster_roles: Mirror::default(),
             cluster_role_bindings: Mirror::default(),
             roles: Mirror::default(),
@@ -153,16 +149,24 @@ impl AgentObjects {
         }
     }
 
-    fn cache(&self, kind: Kind) -> &Mirror<Cached> {
+    /// `None` for the kinds that the fleet watches.
+    fn cache(&self, kind: Kind) -> Option<&Mirror<Cached>> {
         match kind {
-            Kind::Namespace => &self.namespaces,
-            Kind::Lease => &self.leases,
-            Kind::ClusterRole => &self.cluster_roles,
-            Kind::ClusterRoleBinding => &self.cluster_role_bindings,
-            Kind::Role => &self.roles,
-            Kind::RoleBinding => &self.role_bindings,
-            Kind::ServiceAccount => &self.accounts,
+            Kind::Namespace | Kind::Lease => None,
+            Kind::ClusterRole => Some(&self.cluster_roles),
+            Kind::ClusterRoleBinding => Some(&self.cluster_role_bindings),
+            Kind::Role => Some(&self.roles),
+            Kind::RoleBinding => Some(&self.role_bindings),
+            Kind::ServiceAccount => Some(&self.accounts),
         }
+    }
+
+    fn caches(&self) -> impl Iterator<Item = (Kind, &Mirror<Cached>)> {
+        Self::LABELLED.into_iter().filter_map(|kind| Some((kind, self.cache(kind)?)))
+    }
+
+    fn cached(&self, kind: Kind, key: &ObjectKey) -> Option<Arc<Cached>> {
+        self.cache(kind)?.get(key)
     }
 
     fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
@@ -185,23 +189,16 @@ impl AgentObjects {
                 }
             }
         };
-        let labelled = Self::LABELLED.map(|kind| {
+        let watches = self.caches().map(|(kind, cache)| {
             let namespace = match kind {
                 Kind::Role => HEARTBEAT_NAMESPACE,
                 Kind::ServiceAccount => &self.namespace,
                 _ => "",
             };
             let config = watcher::Config::default().labels(CLUSTER_LABEL);
-            Box::pin(self.cache(kind).follow(self.api(kind, namespace), config, |it| Cached::of(&it), on_change(kind)))
+            Box::pin(cache.follow(self.api(kind, namespace), config, |it| Cached::of(&it), on_change(kind)))
         });
-        let namespaces = Api::<PartialObjectMeta<Namespace>>::all(self.client.clone());
-        let leases = Api::<PartialObjectMeta<Lease>>::namespaced(self.client.clone(), HEARTBEAT_NAMESPACE);
-        let all = watcher::Config::default;
-        tokio::select! {
-            never = self.namespaces.follow(namespaces, all(), |it| Cached::existing(&it.metadata), on_change(Kind::Namespace)) => never,
-            never = self.leases.follow(leases, all(), |it| Cached::existing(&it.metadata), on_change(Kind::Lease)) => never,
-            ended = futures::future::select_all(labelled) => ended.0,
-        }
+        futures::future::select_all(Vec::from_iter(watches)).await.0
     }
 
     fn update_index(&self, kind: Kind, key: &ObjectKey) {
@@ -216,17 +213,25 @@ impl AgentObjects {
     }
 
     pub async fn synced(&self) {
-        for kind in Self::LABELLED.into_iter().chain([Kind::Namespace, Kind::Lease]) {
-            self.cache(kind).synced().await;
+        tokio::join!(self.fleet.synced(), self.fleet.leases_synced());
+        for (_, cache) in Vec::from_iter(self.caches()) {
+            cache.synced().await;
         }
     }
 
     pub fn exists(&self, kind: Kind, key: &ObjectKey) -> bool {
-        self.cache(kind).get(key).is_some()
+        let cluster = || kind.cluster_of(&key.name);
+        match kind {
+            Kind::Namespace => cluster().is_some_and(|name| self.fleet.namespace(&name) != NamespacePhase::Missing),
+            Kind::Lease => cluster().is_some_and(|name| self.fleet.lease_version(&name).is_some()),
+            _ => self.cached(kind, key).is_some(),
+        }
     }
 
+    /// Whether this is a cluster's namespace that is being deleted.
     pub fn is_terminating(&self, namespace: &str) -> bool {
-        self.namespaces.get(&ObjectKey::cluster_scoped(namespace)).is_some_and(|cached| cached.terminating)
+        let cluster = ClusterName::from_namespace(namespace);
+        cluster.is_some_and(|name| self.fleet.namespace(&name) == NamespacePhase::Terminating)
     }
 
     /// The ServiceAccounts of a cluster's present and earlier identities.
@@ -239,8 +244,10 @@ impl AgentObjects {
 
     pub fn is_current(&self, desired: &Object) -> bool {
         let kind = desired.kind();
-        let Some(cached) = self.cache(kind).get(&desired.key()) else { return false };
-        kind.only_has_to_exist() || cached.fingerprint == fingerprint(desired)
+        if kind.only_has_to_exist() {
+            return self.exists(kind, &desired.key());
+        }
+        self.cached(kind, &desired.key()).is_some_and(|cached| cached.fingerprint == fingerprint(desired))
     }
 
     /// Creates the object, or repairs the one that is there.
@@ -256,10 +263,11 @@ impl AgentObjects {
                 created => created?,
             }
         };
-        let version = Version::of(written.meta());
-        let cached =
-            if kind.only_has_to_exist() { Cached::existing(written.meta()) } else { Cached::of(&written.decoded()?) };
-        self.cache(kind).record(key.clone(), version, cached);
+        match self.cache(kind) {
+            Some(cache) => cache.record(key.clone(), Version::of(written.meta()), Cached::of(&written.decoded()?)),
+            None if kind == Kind::Namespace => self.fleet.insert_namespace(written.meta()),
+            None => self.fleet.insert_lease(written.meta()),
+        }
         self.update_index(kind, &key);
         Ok(())
     }

@@ -30,7 +30,7 @@ pub struct Provisioner<'a> {
     pub context: &'a Context,
     pub enrollments: &'a Enrollments,
     pub csrs: &'a Csrs<'a>,
-    pub objects: &'a AgentObjects,
+    pub objects: &'a AgentObjects<'a>,
 }
 
 impl Provisioner<'_> {
@@ -77,8 +77,7 @@ impl Provisioner<'_> {
 
     /// Whether the Cluster exists and is not being deleted.
     fn has_active_cluster(&self, name: &ClusterName) -> bool {
-        let cluster = self.context.clusters.get(&ObjectKey::cluster_scoped(name.as_str()));
-        cluster.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none())
+        self.context.fleet.member(name).is_some_and(|member| !member.is_leaving)
     }
 
     async fn make_objects_and_approve(

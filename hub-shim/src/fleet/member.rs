@@ -1,25 +1,59 @@
 //! The little that the shim keeps of each cluster.
 
-use kube::api::ObjectMeta;
-use lanyard_api::cluster::Cluster;
+use jiff::Timestamp;
+use kube::{ResourceExt, api::ObjectMeta};
+use lanyard_api::{
+    cluster::{Cluster, DEPARTURE_FINALIZER, READY, RENEWAL_OVERDUE},
+    conditions::{self, Truth},
+};
+use lanyard_daemon::mirror::Version;
 use std::collections::BTreeMap;
 
 /// A Cluster, reduced to what the controllers decide by. One that needs more reads the Cluster from the hub.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
+    pub uid: String,
+    pub version: Version,
     pub labels: BTreeMap<String, String>,
-    pub is_ready: bool,
+    pub readiness: Readiness,
     /// The Cluster is deleted, and its departure is under way.
     pub is_leaving: bool,
+    pub has_departure_finalizer: bool,
+    pub renewal_overdue: bool,
+    pub credential_expires_at: Option<Timestamp>,
+}
+
+/// A Cluster's Ready condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// Also before the agent's first report.
+    #[default]
+    NotReady,
+    Unknown,
 }
 
 impl Member {
     pub fn of(cluster: Cluster) -> Self {
+        let readiness = match conditions::find(cluster.conditions(), READY) {
+            Some(ready) if ready.status == Truth::True.as_str() => Readiness::Ready,
+            Some(ready) if ready.status == Truth::Unknown.as_str() => Readiness::Unknown,
+            _ => Readiness::NotReady,
+        };
         Self {
-            is_ready: cluster.is_ready(),
+            uid: cluster.uid().unwrap_or_default(),
+            version: Version::of(&cluster.metadata),
+            readiness,
             is_leaving: cluster.metadata.deletion_timestamp.is_some(),
+            has_departure_finalizer: cluster.finalizers().iter().any(|finalizer| finalizer == DEPARTURE_FINALIZER),
+            renewal_overdue: conditions::is_true(cluster.conditions(), RENEWAL_OVERDUE),
+            credential_expires_at: cluster.agent().and_then(|agent| Some(agent.credential_expires_at.as_ref()?.0)),
             labels: cluster.metadata.labels.unwrap_or_default(),
         }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
     }
 }
 

@@ -1,23 +1,34 @@
-//! The shim's one view of the clusters. Controllers read it and subscribe to it, and do not watch these kinds themselves.
+//! The shim's one view of the clusters: their Clusters, namespaces and heartbeat Leases. Controllers read it and
+//! subscribe to it, and do not watch these kinds themselves. Objects that are named after no valid cluster are ignored.
 
 mod member;
 mod selection;
 
-pub use member::{Member, Membership, NamespacePhase};
+pub use member::{Member, Membership, NamespacePhase, Readiness};
 pub use selection::{ClusterSelector, Reason, Selection, Selections};
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client, core::PartialObjectMeta, runtime::watcher};
-use lanyard_api::{ClusterName, cluster::Cluster};
-use lanyard_daemon::{Mirror, ObjectKey};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
+use kube::{Api, Client, api::ObjectMeta, core::PartialObjectMeta, runtime::watcher};
+use lanyard_api::{ClusterName, cluster::Cluster, markers::HEARTBEAT_NAMESPACE};
+use lanyard_daemon::{
+    Mirror, ObjectKey,
+    mirror::{Version, WatchState},
+};
 use parking_lot::Mutex;
 use std::sync::Arc;
+use tokio::sync::watch;
 
 /// What happened to one of a cluster's objects on the hub.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
-    Member { old: Option<&'a Member>, new: Option<&'a Member> },
+    Member {
+        old: Option<&'a Member>,
+        new: Option<&'a Member>,
+    },
     Namespace(NamespacePhase),
+    /// Its Lease was created or changed.
+    LeaseWritten,
+    LeaseDeleted,
 }
 
 type Subscriber = Box<dyn Fn(&ClusterName, Change) + Send>;
@@ -26,6 +37,7 @@ type Subscriber = Box<dyn Fn(&ClusterName, Change) + Send>;
 pub struct Fleet {
     members: Mirror<Member>,
     namespaces: Mirror<NamespacePhase>,
+    leases: Mirror<Version>,
     subscribers: Mutex<Vec<Subscriber>>,
 }
 
@@ -35,17 +47,24 @@ impl Fleet {
             Api::<Cluster>::all(client.clone()),
             watcher::Config::default(),
             Member::of,
-            |key, old, new| self.notify(key.name.parse().ok(), Change::Member { old, new }),
+            |key, old, new| self.notify(key, Change::Member { old, new }),
         );
         let namespaces = self.namespaces.follow(
-            Api::<PartialObjectMeta<Namespace>>::all(client),
+            Api::<PartialObjectMeta<Namespace>>::all(client.clone()),
             watcher::Config::default(),
             |namespace| NamespacePhase::of(&namespace.metadata),
             |key, old, new| self.namespace_changed(key, old, new),
         );
+        let leases = self.leases.follow(
+            Api::<PartialObjectMeta<Lease>>::namespaced(client, HEARTBEAT_NAMESPACE),
+            watcher::Config::default(),
+            |lease| Version::of(&lease.metadata),
+            |key, old, new| self.lease_changed(key, old, new),
+        );
         tokio::select! {
             never = members => never,
             never = namespaces => never,
+            never = leases => never,
         }
     }
 
@@ -54,12 +73,46 @@ impl Fleet {
         tokio::join!(self.members.synced(), self.namespaces.synced());
     }
 
+    /// Apart from [`Self::synced`], so that trouble with the Leases holds up no revocation.
+    pub async fn leases_synced(&self) {
+        self.leases.synced().await;
+    }
+
+    pub fn lease_watch(&self) -> watch::Receiver<WatchState> {
+        self.leases.state()
+    }
+
     pub fn member(&self, cluster: &ClusterName) -> Option<Arc<Member>> {
         self.members.get(&ObjectKey::cluster_scoped(cluster.as_str()))
     }
 
+    pub fn namespace(&self, cluster: &ClusterName) -> NamespacePhase {
+        let phase = self.namespaces.get(&ObjectKey::cluster_scoped(&cluster.namespace()));
+        phase.map_or(NamespacePhase::Missing, |phase| *phase)
+    }
+
+    pub fn lease_version(&self, cluster: &ClusterName) -> Option<Version> {
+        self.leases.get(&ObjectKey::new(HEARTBEAT_NAMESPACE, cluster.as_str())).map(|version| *version)
+    }
+
+    /// Takes in a Namespace that a call returned, ahead of the watch, and tells the subscribers if it is news.
+    pub fn insert_namespace(&self, namespace: &ObjectMeta) {
+        let key = ObjectKey::of(namespace);
+        let old = self.namespaces.get(&key);
+        self.namespaces.record(key.clone(), Version::of(namespace), NamespacePhase::of(namespace));
+        self.namespace_changed(&key, old.as_deref(), self.namespaces.get(&key).as_deref());
+    }
+
+    /// The same for a Lease.
+    pub fn insert_lease(&self, lease: &ObjectMeta) {
+        let key = ObjectKey::of(lease);
+        let old = self.leases.get(&key);
+        self.leases.record(key.clone(), Version::of(lease), Version::of(lease));
+        self.lease_changed(&key, old.as_deref(), self.leases.get(&key).as_deref());
+    }
+
     /// Calls `subscriber` for each Cluster and Namespace that is known now, and then for each change. It is called under
-    /// a lock, so it must be quick. The fleet keeps it, so it may hold whatever holds the fleet only through a `Weak`.
+    /// a lock, so it must be quick. The fleet keeps it, so a strong reference to the fleet's owner would be a cycle.
     pub fn subscribe(&self, subscriber: impl Fn(&ClusterName, Change) + Send + 'static) {
         let mut subscribers = self.subscribers.lock();
         for (key, member) in self.members.all() {
@@ -76,16 +129,55 @@ impl Fleet {
     }
 
     fn namespace_changed(&self, key: &ObjectKey, old: Option<&NamespacePhase>, new: Option<&NamespacePhase>) {
-        if old != new {
-            self.notify(ClusterName::from_namespace(&key.name), Change::Namespace(new.copied().unwrap_or_default()));
+        if old != new
+            && let Some(cluster) = ClusterName::from_namespace(&key.name)
+        {
+            let subscribers = self.subscribers.lock();
+            // Read under the lock: the watch and `insert_namespace` can race, and the last call must have the newest.
+            let phase = self.namespace(&cluster);
+            for subscriber in subscribers.iter() {
+                subscriber(&cluster, Change::Namespace(phase));
+            }
         }
     }
 
-    /// `cluster` is `None` for an object that is named after no cluster.
-    fn notify(&self, cluster: Option<ClusterName>, change: Change) {
-        let Some(cluster) = cluster else { return };
+    fn lease_changed(&self, key: &ObjectKey, old: Option<&Version>, new: Option<&Version>) {
+        if old != new {
+            self.notify(key, if new.is_some() { Change::LeaseWritten } else { Change::LeaseDeleted });
+        }
+    }
+
+    /// For an object that has its cluster's name.
+    fn notify(&self, key: &ObjectKey, change: Change) {
+        let Ok(cluster) = key.name.parse() else { return };
         for subscriber in self.subscribers.lock().iter() {
             subscriber(&cluster, change);
         }
     }
+}
+
+#[test]
+fn subscribers_hear_what_is_known_and_then_each_change_once() {
+    let meta = |namespace: Option<&str>, name: &str, version: &str| ObjectMeta {
+        namespace: namespace.map(str::to_owned),
+        name: Some(name.to_owned()),
+        resource_version: Some(version.to_owned()),
+        ..ObjectMeta::default()
+    };
+    let fleet = Fleet::default();
+    fleet.insert_namespace(&meta(None, "karmada-es-east", "1"));
+    fleet.insert_namespace(&meta(None, "default", "2"));
+    let (sender, heard) = std::sync::mpsc::channel();
+    fleet.subscribe(move |cluster, change| match change {
+        Change::Namespace(phase) => sender.send(format!("{cluster} {phase:?}")).unwrap(),
+        _ => sender.send(format!("{cluster} Lease")).unwrap(),
+    });
+    for version in ["5", "5", "4", "6"] {
+        fleet.insert_lease(&meta(Some(HEARTBEAT_NAMESPACE), "east", version));
+    }
+    let deleted = Some(lanyard_api::conditions::now());
+    fleet.insert_namespace(&meta(None, "karmada-es-east", "7"));
+    fleet.insert_namespace(&ObjectMeta { deletion_timestamp: deleted, ..meta(None, "karmada-es-east", "9") });
+    fleet.insert_namespace(&meta(None, "karmada-es-east", "8"));
+    assert_eq!(Vec::from_iter(heard.try_iter()), ["east Active", "east Lease", "east Lease", "east Terminating"]);
 }

@@ -104,7 +104,7 @@ impl<K: Clone + Ord + std::hash::Hash> Selections<K> {
             None => self.members.remove(cluster),
         };
         let (old, new) = (old.as_deref(), new.as_deref());
-        let [before, after] = [old, new].map(|member| member.map(|it| (&it.labels, it.is_ready, it.is_leaving)));
+        let [before, after] = [old, new].map(|member| member.map(|it| (&it.labels, it.is_ready(), it.is_leaving)));
         if before == after || !self.clusters_listed {
             return BTreeSet::new();
         }
@@ -164,6 +164,7 @@ impl<K: Clone + Ord + std::hash::Hash> Selections<K> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fleet::Readiness;
     use serde_json::{Value, json};
 
     fn cluster(name: &str) -> ClusterName {
@@ -214,7 +215,7 @@ mod tests {
             (Some(in_env("dev")), vec!["dev", "east"]),
             (Some(in_env("dev")), vec![]),
             (Some(in_env("prod")), vec!["dev", "east", "not-dev"]),
-            (Some(Member { is_ready: true, ..in_env("prod") }), vec!["east", "not-dev"]),
+            (Some(Member { readiness: Readiness::Ready, ..in_env("prod") }), vec!["east", "not-dev"]),
             (Some(Member { is_leaving: true, ..in_env("prod") }), vec!["east", "not-dev"]),
             (None, vec!["east"]),
         ] {

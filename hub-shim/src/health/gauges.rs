@@ -1,9 +1,7 @@
 //! Each cluster's state as metrics, for alerts.
 
-use lanyard_api::{
-    cluster::{Cluster, RENEWAL_OVERDUE},
-    conditions,
-};
+use crate::fleet::Member;
+use lanyard_api::ClusterName;
 use lanyard_daemon::metrics;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use std::sync::LazyLock;
@@ -22,11 +20,11 @@ static EXPIRY: PerCluster = LazyLock::new(|| {
 pub struct Gauges;
 
 impl Gauges {
-    pub fn show(&self, name: &str, cluster: Option<&Cluster>) {
-        let labels = [("cluster", name.to_owned())];
-        let ready = cluster.map(|cluster| cluster.is_ready().into());
-        let overdue = cluster.map(|cluster| conditions::is_true(cluster.conditions(), RENEWAL_OVERDUE).into());
-        let expiry = cluster.and_then(|cluster| Some(cluster.agent()?.credential_expires_at.as_ref()?.0.as_second()));
+    pub fn show(&self, name: &ClusterName, member: Option<&Member>) {
+        let labels = [("cluster", name.to_string())];
+        let ready = member.map(|member| member.is_ready().into());
+        let overdue = member.map(|member| member.renewal_overdue.into());
+        let expiry = member.and_then(|member| member.credential_expires_at).map(|at| at.as_second());
         for (family, value) in [(&READY, ready), (&OVERDUE, overdue), (&EXPIRY, expiry)] {
             if let Some(value) = value {
                 family.get_or_create(&labels).set(value);

@@ -3,22 +3,25 @@
 
 mod gauges;
 
-use crate::{COMPONENT, Context};
+use crate::{
+    COMPONENT, Context,
+    fleet::{Change, Member, Readiness},
+};
 use gauges::Gauges;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Resource,
     api::{Patch, PatchParams},
     core::PartialObjectMeta,
-    runtime::watcher,
 };
 use lanyard_api::{
+    ClusterName,
     cluster::{Cluster, READY, SILENCE_LIMIT, TUNNEL_OPEN},
     conditions::{self, Condition, Truth},
     markers::HEARTBEAT_NAMESPACE,
 };
 use lanyard_daemon::{
-    Mirror, Next, ObjectKey, Queue,
+    Next, Queue,
     errors::code,
     events::{self, Severity},
     mirror::Version,
@@ -31,10 +34,9 @@ use tokio::time::Instant;
 
 struct Health {
     context: Arc<Context>,
-    api: Api<PartialObjectMeta<Lease>>,
-    leases: Mirror<Version>,
+    leases: Api<PartialObjectMeta<Lease>>,
     /// The last sign of life from each cluster.
-    heard: Mutex<HashMap<String, Instant>>,
+    heard: Mutex<HashMap<ClusterName, Instant>>,
     /// Since when heartbeats could have been heard; `None` while the watch is down.
     listening: Mutex<Option<Instant>>,
     gauges: Gauges,
@@ -44,54 +46,53 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let queue = Queue::new(Duration::from_secs(10));
     let health = Arc::new(Health {
         context: context.clone(),
-        api: Api::namespaced(context.client.clone(), HEARTBEAT_NAMESPACE),
-        leases: Mirror::default(),
+        leases: Api::namespaced(context.client.clone(), HEARTBEAT_NAMESPACE),
         heard: Mutex::default(),
         listening: Mutex::default(),
         gauges: Gauges,
     });
-    // Weak, because the context keeps its listeners.
-    let (listener, due) = (Arc::downgrade(&health), queue.clone());
-    context.on_cluster(move |key, old, new| {
-        if let Some(health) = listener.upgrade() {
-            health.cluster_changed(&key.name, old, new);
-            due.add(key.name.clone());
+    let subscriber = Arc::downgrade(&health);
+    let due = queue.clone();
+    context.fleet.subscribe(move |name, change| {
+        let Some(health) = subscriber.upgrade() else { return };
+        match change {
+            Change::Member { old, new } => {
+                health.member_changed(name, old, new);
+                due.add(name.clone());
+            }
+            Change::LeaseWritten => health.hear(name),
+            Change::LeaseDeleted | Change::Namespace(_) => {}
         }
     });
-    let beat = |key: &ObjectKey, old: Option<&Version>, new: Option<&Version>| {
-        if new.is_some() && new != old {
-            health.hear(&key.name);
-        }
-    };
-    let version = |lease: PartialObjectMeta<Lease>| Version::of(&lease.metadata);
     tokio::select! {
-        never = health.leases.follow(health.api.clone(), watcher::Config::default(), version, beat) => never,
         never = queue.run("cluster health", 8, |name| health.check(name)) => never,
         () = health.track_watch() => Ok(()),
     }
 }
 
 impl Health {
-    fn hear(&self, name: &str) {
+    fn hear(&self, name: &ClusterName) {
         if let Some(heard) = self.heard.lock().get_mut(name) {
             *heard = Instant::now();
         }
     }
 
-    fn cluster_changed(&self, name: &str, old: Option<&Cluster>, new: Option<&Cluster>) {
+    fn member_changed(&self, name: &ClusterName, old: Option<&Member>, new: Option<&Member>) {
         self.gauges.show(name, new);
         let Some(new) = new else {
             self.heard.lock().remove(name);
             return;
         };
         // An agent that is back may put Ready right before its heartbeat arrives on the other watch.
-        if old.is_none_or(|old| old.metadata.uid != new.metadata.uid || (is_unknown(old) && !is_unknown(new))) {
-            self.heard.lock().insert(name.to_owned(), Instant::now());
+        if old.is_none_or(|old| old.uid != new.uid || (is_unknown(old) && !is_unknown(new))) {
+            self.heard.lock().insert(name.clone(), Instant::now());
         }
     }
 
     async fn track_watch(&self) {
-        let mut state = self.leases.state();
+        let mut state = self.context.fleet.lease_watch();
+        // The watch may have come up before this controller started.
+        state.mark_changed();
         while state.changed().await.is_ok() {
             let up = state.borrow().down_since.is_none();
             let mut listening = self.listening.lock();
@@ -99,43 +100,47 @@ impl Health {
         }
     }
 
-    async fn check(&self, name: String) -> anyhow::Result<Next> {
-        let cluster = self.context.clusters.get(&ObjectKey::cluster_scoped(&name));
-        let Some(cluster) = cluster.filter(|cluster| !is_unknown(cluster)) else { return Ok(Next::Done) };
+    async fn check(&self, name: ClusterName) -> anyhow::Result<Next> {
+        let member = self.context.fleet.member(&name);
+        let Some(member) = member.filter(|member| !is_unknown(member)) else { return Ok(Next::Done) };
         let heard = self.heard.lock().get(&name).copied();
         if let Some(left) = patience(heard, *self.listening.lock(), Instant::now()) {
             return Ok(Next::After(left));
         }
         // A watch can stall with no error, so only a live read proves silence.
-        let key = ObjectKey::new(HEARTBEAT_NAMESPACE, &name);
-        let live = read::get(&self.api, &name).await.inspect_err(|_| self.hear(&name))?;
-        if let Some(live) = live.map(|lease| Version::of(lease.meta()))
-            && self.leases.get(&key).is_none_or(|seen| *seen != live)
+        let live = read::get(&self.leases, name.as_str()).await.inspect_err(|_| self.hear(&name))?;
+        if let Some(live) = live
+            && self.context.fleet.lease_version(&name) != Some(Version::of(live.meta()))
         {
-            self.leases.record(key, live, live);
+            self.context.fleet.insert_lease(live.meta());
             self.hear(&name);
         }
         if self.heard.lock().get(&name).copied() != heard {
             return Ok(Next::After(SILENCE_LIMIT));
         }
-        self.mark_unknown(&name, &cluster).await
+        self.mark_unknown(&name, &member).await
     }
 
-    async fn mark_unknown(&self, name: &str, cluster: &Cluster) -> anyhow::Result<Next> {
+    async fn mark_unknown(&self, name: &ClusterName, member: &Member) -> anyhow::Result<Next> {
+        let client = &self.context.client;
+        let clusters = Api::<Cluster>::all(client.clone());
+        let Some(cluster) = read::get(&clusters, name.as_str()).await? else { return Ok(Next::Retry) };
+        // Only the version that was found silent is marked. The agent may have written a later one.
+        if Version::of(cluster.meta()) != member.version {
+            return Ok(Next::Retry);
+        }
+        let cluster = cluster.decoded()?;
         let patch = json!({
             "metadata": {"resourceVersion": cluster.metadata.resource_version},
             "status": {"conditions": silenced(cluster.conditions())},
         });
-        let client = &self.context.client;
-        match read::guarded(&Api::<Cluster>::all(client.clone()))
-            .patch_status(name, &PatchParams::default(), &Patch::Merge(patch))
-            .await
+        match read::guarded(&clusters).patch_status(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await
         {
             Ok(_) => {}
             Err(error) if matches!(code(&error), Some(404 | 409)) => return Ok(Next::Retry),
             Err(error) => return Err(error.into()),
         }
-        tracing::warn!(cluster = name, "no heartbeat; the cluster is now Unknown");
+        tracing::warn!(cluster = name.as_str(), "no heartbeat; the cluster is now Unknown");
         events::record(client, COMPONENT, cluster.object_ref(&()), Severity::Warning, "ClusterStatusUnknown", SILENT);
         Ok(Next::Done)
     }
@@ -143,8 +148,8 @@ impl Health {
 
 const SILENT: &str = "the agent sent no heartbeat for 40 s: run `lanyard doctor` against the member";
 
-fn is_unknown(cluster: &Cluster) -> bool {
-    conditions::find(cluster.conditions(), READY).is_some_and(|ready| ready.status == Truth::Unknown.as_str())
+fn is_unknown(member: &Member) -> bool {
+    member.readiness == Readiness::Unknown
 }
 
 /// How much longer to wait for a heartbeat, if at all. Time in which none could have been heard does not count.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     fanout::{self, ChildKey, Lane, Step},
-    fleet::{Member, NamespacePhase},
+    fleet::{Member, NamespacePhase, Readiness},
 };
 use lanyard_api::{
     ClusterName,
@@ -71,7 +71,7 @@ fn on_east() -> ChildKey {
 }
 
 fn ready() -> Member {
-    Member { is_ready: true, ..Member::default() }
+    Member { readiness: Readiness::Ready, ..Member::default() }
 }
 
 fn decode(mra: &Value) -> Assignment {
