@@ -8,7 +8,6 @@ use super::{
     member::MemberCaches,
     outcome::{Findings, ObjectState, Outcome},
     patience::Patience,
-    plan::Namespaces,
     report::Reporter,
     revoke::{Revoked, Revoker, Suspect, end_sessions},
     rules::Grants,
@@ -22,6 +21,7 @@ use crate::{
     ledger::Entry,
 };
 use jiff::Timestamp;
+use lanyard_api::permission::plan::Namespaces;
 use lanyard_daemon::{Next, Queue, errors::describe};
 use parking_lot::Mutex;
 use std::{
@@ -175,7 +175,7 @@ impl Enforcer<'_> {
         // Those that are known to exist go first.
         calls.unwanted.sort_by_key(|record| record.applied.is_none());
 
-        for Step { place, wanted, may_have_excess, grant } in steps {
+        for Step { reference, wanted, may_have_excess, grant } in steps {
             let claimed = Arc::new(self.engine.claims().claim(owner, wanted));
             if grant == Grant::Now {
                 calls.grants.push(claimed.clone());
@@ -185,7 +185,7 @@ impl Enforcer<'_> {
                 calls.allowed.insert(Write::of(claimed.wanted()));
             }
             if may_have_excess {
-                calls.suspects.push(Suspect { place, claimed, pending_role });
+                calls.suspects.push(Suspect { reference, claimed, pending_role });
             }
         }
         calls
@@ -270,9 +270,9 @@ impl Enforcer<'_> {
     async fn find_missing_roles(&self, findings: &mut Findings) {
         // The watch on role names may not have seen these yet.
         let mut own_roles = BTreeSet::new();
-        for (place, object) in &findings.objects {
+        for (reference, object) in &findings.objects {
             if object.role.is_none() && matches!(object.state, ObjectState::Applied | ObjectState::Pending) {
-                own_roles.insert(place.clone());
+                own_roles.insert(reference.clone());
             }
         }
         for object in findings.objects.values_mut() {

@@ -1,6 +1,5 @@
 //! What the hub has said about this cluster's ClusterPermissions.
 
-use super::plan;
 use crate::{
     Context, Membership,
     apply::{Holder, Owner},
@@ -8,7 +7,7 @@ use crate::{
 use kube::{Api, api::ObjectMeta, runtime::watcher};
 use lanyard_api::{
     markers::AGENT_FINALIZER,
-    permission::{ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus},
+    permission::{ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, plan},
     raw::Raw,
 };
 use lanyard_daemon::{Mirror, ObjectKey, Queue, mirror::Version, read};

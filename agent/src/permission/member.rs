@@ -1,12 +1,14 @@
 //! The member's namespaces and role names. Each is watched only once a permission needs it.
 
-use super::plan::{Place, RbacKind};
 use k8s_openapi::api::{
     core::v1::Namespace,
     rbac::v1::{ClusterRole, Role},
 };
 use kube::{Api, Client, Resource, api::ObjectMeta, core::PartialObjectMeta, runtime::watcher};
-use lanyard_api::markers::GRANT_OWNER;
+use lanyard_api::{
+    markers::GRANT_OWNER,
+    permission::plan::{RbacKind, RbacRef},
+};
 use lanyard_daemon::{Mirror, ObjectKey};
 use std::{collections::BTreeMap, fmt::Debug};
 use tokio::sync::Notify;
@@ -27,7 +29,7 @@ impl MemberCaches {
         Option::clone(&uid)
     }
 
-    pub async fn has_role(&self, role: &Place) -> bool {
+    pub async fn has_role(&self, role: &RbacRef) -> bool {
         let key = ObjectKey::new(&role.namespace, &role.name);
         match role.kind {
             RbacKind::Role => self.roles.get().await.get(&key).is_some(),

@@ -11,7 +11,6 @@ mod jobs;
 mod member;
 mod outcome;
 mod patience;
-mod plan;
 mod report;
 mod revoke;
 mod rules;

@@ -1,15 +1,15 @@
 //! What one pass found on the member, and the status that says so. Pure.
 
-use super::{
-    hub::CachedPermission,
-    plan::{Place, RbacKind},
-    rules::object_id,
-};
+use super::{hub::CachedPermission, rules::object_id};
 use crate::apply::{ApplyError, ObjectId, Owner};
 use lanyard_api::{
     conditions::{self, Condition},
     names::first_few,
-    permission::{self as api, ClusterPermissionStatus, MAX_OBJECTS, ObjectStatus, ResourceStatus, reason},
+    permission::{
+        self as api, ClusterPermissionStatus, MAX_OBJECTS, ObjectStatus, ResourceStatus,
+        plan::{RbacKind, RbacRef},
+        reason,
+    },
 };
 use lanyard_daemon::errors::code;
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,13 +44,13 @@ impl ObjectState {
         !matches!(self, Self::Applied | Self::Pending | Self::Expired)
     }
 
-    fn explain(&self, place: &Place) -> (&'static str, String) {
+    fn explain(&self, reference: &RbacRef) -> (&'static str, String) {
         match self {
             Self::Applied => (reason::OBJECT_COMPLETE, String::new()),
             Self::Pending => (reason::IN_PROGRESS, String::new()),
             Self::Expired => (reason::EXPIRED, String::new()),
             Self::NamespaceMissing => {
-                (reason::NAMESPACE_MISSING, format!("the namespace {} does not exist", place.namespace))
+                (reason::NAMESPACE_MISSING, format!("the namespace {} does not exist", reference.namespace))
             }
             Self::Conflict(why) => (reason::CONFLICT, why.clone()),
             Self::Forbidden(why) => (reason::FORBIDDEN, why.clone()),
@@ -63,7 +63,7 @@ impl ObjectState {
 pub struct ObjectOutcome {
     pub state: ObjectState,
     /// The role that a binding in force names.
-    pub role: Option<Place>,
+    pub role: Option<RbacRef>,
     pub role_is_missing: bool,
 }
 
@@ -79,7 +79,7 @@ pub struct Unrevoked {
 pub struct Findings {
     /// Whether the spec asks for missing roles to be reported.
     pub validate: bool,
-    pub objects: BTreeMap<Place, ObjectOutcome>,
+    pub objects: BTreeMap<RbacRef, ObjectOutcome>,
     pub unrevoked: Vec<Unrevoked>,
     /// Why nothing can be confirmed, as a clause that follows "while".
     pub obstacle: Option<String>,
@@ -103,8 +103,8 @@ impl Findings {
 impl Outcome {
     pub fn new(permission: &CachedPermission, mut findings: Findings) -> Self {
         let expired = findings.objects.iter_mut().filter(|(_, object)| object.state == ObjectState::Expired);
-        for (place, object) in expired {
-            let id = object_id(place);
+        for (reference, object) in expired {
+            let id = object_id(reference);
             if let Some(Unrevoked { why, .. }) = findings.unrevoked.iter().find(|unrevoked| unrevoked.id == id) {
                 object.state = ObjectState::Failed(format!("its time is up, but it could not be removed: {why}"));
             }
@@ -148,7 +148,7 @@ impl Outcome {
         ClusterPermissionStatus { conditions, resource_status }
     }
 
-    fn missing_roles(&self, kind: RbacKind) -> BTreeSet<&Place> {
+    fn missing_roles(&self, kind: RbacKind) -> BTreeSet<&RbacRef> {
         let bindings = self.findings.objects.values().filter(|object| object.role_is_missing);
         bindings.filter_map(|binding| binding.role.as_ref()).filter(|role| role.kind == kind).collect()
     }
@@ -167,7 +167,8 @@ impl Outcome {
         } else if self.findings.has_pending() {
             (reason::IN_PROGRESS, "What is no longer granted has gone. Some grants are still being written".to_owned())
         } else if failed.peek().is_some() {
-            let failed = failed.map(|(place, object)| short(&object_id(place), &object.state.explain(place).1));
+            let failed =
+                failed.map(|(reference, object)| short(&object_id(reference), &object.state.explain(reference).1));
             (reason::FAILED, format!("Not on the member: {}", first_few(failed, 3)))
         } else {
             (reason::COMPLETE, "The member has exactly these roles and bindings".to_owned())
@@ -179,7 +180,7 @@ impl Outcome {
         let mut old_conditions = BTreeMap::new();
         for kind in RbacKind::ALL {
             for ObjectStatus { namespace, name, condition } in list(&mut old, kind).drain(..) {
-                old_conditions.insert(Place { kind, namespace, name }, condition);
+                old_conditions.insert(RbacRef { kind, namespace, name }, condition);
             }
         }
         // An object that is not listed counts as pending on the hub.
@@ -188,20 +189,21 @@ impl Outcome {
         // A selector can match more namespaces than status has room for, so trouble is listed first.
         objects.sort_by_key(|(_, object)| !object.state.is_failure() && !object.role_is_missing);
         let mut status = ResourceStatus::default();
-        for (rank, (place, object)) in objects.into_iter().take(MAX_OBJECTS + 2).enumerate() {
-            let mut condition = old_conditions.remove(place).unwrap_or_default();
-            object.set_conditions(place, &mut condition, rank < EXPLAINED);
-            let entry = ObjectStatus { name: place.name.clone(), namespace: place.namespace.clone(), condition };
-            list(&mut status, place.kind).push(entry);
+        for (rank, (reference, object)) in objects.into_iter().take(MAX_OBJECTS + 2).enumerate() {
+            let mut condition = old_conditions.remove(reference).unwrap_or_default();
+            object.set_conditions(reference, &mut condition, rank < EXPLAINED);
+            let entry =
+                ObjectStatus { name: reference.name.clone(), namespace: reference.namespace.clone(), condition };
+            list(&mut status, reference.kind).push(entry);
         }
         status
     }
 }
 
 impl ObjectOutcome {
-    fn set_conditions(&self, place: &Place, list: &mut Vec<Condition>, with_messages: bool) {
+    fn set_conditions(&self, reference: &RbacRef, list: &mut Vec<Condition>, with_messages: bool) {
         let shown = |message: &str| if with_messages { conditions::cut(message, 400) } else { String::new() };
-        let (why, message) = self.state.explain(place);
+        let (why, message) = self.state.explain(reference);
         conditions::set(list, api::OBJECT_APPLIED, self.state == ObjectState::Applied, why, &shown(&message), None);
         match &self.role {
             Some(role) if self.role_is_missing => {
@@ -226,13 +228,13 @@ fn list(status: &mut ResourceStatus, kind: RbacKind) -> &mut Vec<ObjectStatus> {
 mod tests {
     use super::*;
 
-    fn place(name: &str) -> Place {
-        Place { kind: RbacKind::ClusterRoleBinding, namespace: String::new(), name: name.to_owned() }
+    fn reference(name: &str) -> RbacRef {
+        RbacRef { kind: RbacKind::ClusterRoleBinding, namespace: String::new(), name: name.to_owned() }
     }
 
     fn findings(states: &[(&str, ObjectState)]) -> Findings {
         let object = |state: &ObjectState| ObjectOutcome { state: state.clone(), role: None, role_is_missing: false };
-        let objects = states.iter().map(|(name, state)| (place(name), object(state))).collect();
+        let objects = states.iter().map(|(name, state)| (reference(name), object(state))).collect();
         Findings { objects, ..Findings::default() }
     }
 
@@ -253,7 +255,7 @@ mod tests {
     #[test]
     fn an_expired_binding_that_still_stands_is_not_reported_as_expired() {
         let mut findings = findings(&[("a", ObjectState::Expired), ("b", ObjectState::Pending)]);
-        findings.unrevoked.push(Unrevoked { id: object_id(&place("a")), why: "denied".to_owned() });
+        findings.unrevoked.push(Unrevoked { id: object_id(&reference("a")), why: "denied".to_owned() });
         let (whole, each) = reasons(findings);
         assert_eq!(whole, reason::REVOCATION_FAILED);
         assert_eq!(each, [reason::OBJECT_FAILED]);

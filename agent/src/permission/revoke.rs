@@ -1,12 +1,13 @@
 //! Taking access away from one permission's objects. No call here waits for a grant.
 
-use super::{events, outcome::Unrevoked, plan::Place, rules::Grants};
+use super::{events, outcome::Unrevoked, rules::Grants};
 use crate::{
     Context,
     apply::{ApplyError, Change, Claimed, Disposal, Engine, ObjectId, Record},
     ledger::Entry,
 };
 use futures::{StreamExt, stream};
+use lanyard_api::permission::plan::RbacRef;
 use parking_lot::Mutex;
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -14,10 +15,10 @@ const OBJECTS_AT_ONCE: usize = 16;
 
 /// An object that is wanted, and that may allow more than it should.
 pub struct Suspect {
-    pub place: Place,
+    pub reference: RbacRef,
     pub claimed: Arc<Claimed>,
     /// For a binding: the role of the same permission that it names, while that is not applied.
-    pub pending_role: Option<Place>,
+    pub pending_role: Option<RbacRef>,
 }
 
 /// What one pass took away, and what it could not.
@@ -32,7 +33,7 @@ pub struct Revoker<'a> {
     engine: &'a Engine<Grants>,
     revoked: Mutex<Revoked>,
     /// The objects that are ours, and are now known to allow no more than they should.
-    cleared: Mutex<BTreeSet<Place>>,
+    cleared: Mutex<BTreeSet<RbacRef>>,
 }
 
 impl<'a> Revoker<'a> {
@@ -79,7 +80,7 @@ impl<'a> Revoker<'a> {
         match self.engine.remove_excess(&suspect.claimed, may_update).await {
             Ok(change) => {
                 events::record_change(self.context, &suspect.claimed, &change);
-                self.cleared.lock().insert(suspect.place.clone());
+                self.cleared.lock().insert(suspect.reference.clone());
                 if change != Change::None {
                     self.revoked.lock().changed.push(id.clone());
                 }

@@ -1,6 +1,5 @@
 //! How roles and bindings are written and applied.
 
-use super::plan::{Content, Place, RbacKind};
 use crate::{
     apply::{
         Kind, Live, ObjectId, OnDoubt, Rules, Wanted,
@@ -10,7 +9,10 @@ use crate::{
 };
 use lanyard_api::{
     markers::{GRANT_OWNER, MANAGED_LABEL},
-    permission::RBAC_GROUP,
+    permission::{
+        Content, RBAC_GROUP,
+        plan::{RbacKind, RbacRef},
+    },
 };
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
@@ -80,16 +82,16 @@ fn served(kind: RbacKind) -> Arc<Kind> {
     }
 }
 
-pub fn object_id(place: &Place) -> ObjectId {
-    served(place.kind).id(&place.namespace, &place.name)
+pub fn object_id(reference: &RbacRef) -> ObjectId {
+    served(reference.kind).id(&reference.namespace, &reference.name)
 }
 
 /// `owner_uid` is that of the ClusterRole [`GRANT_OWNER`].
-pub fn wanted(place: &Place, content: &Content, owner_uid: &str) -> Wanted {
-    let kind = served(place.kind);
+pub fn wanted(reference: &RbacRef, content: &Content, owner_uid: &str) -> Wanted {
+    let kind = served(reference.kind);
     let api_version = &kind.resource.api_version;
     let owner = json!({"apiVersion": api_version, "kind": "ClusterRole", "name": GRANT_OWNER, "uid": owner_uid});
-    let metadata = json!({"name": place.name, "ownerReferences": [owner]});
+    let metadata = json!({"name": reference.name, "ownerReferences": [owner]});
     let mut manifest = json!({"apiVersion": api_version, "kind": kind.resource.kind, "metadata": metadata});
     // An empty list is written out too, so that the apply replaces whatever someone added.
     match content {
@@ -101,7 +103,7 @@ pub fn wanted(place: &Place, content: &Content, owner_uid: &str) -> Wanted {
         }
         Content::Refused(_) => {}
     }
-    Wanted::new(kind, object_id(place), manifest, false)
+    Wanted::new(kind, object_id(reference), manifest, false)
 }
 
 #[cfg(test)]

@@ -2,13 +2,18 @@
 
 use super::{
     outcome::{ObjectOutcome, ObjectState},
-    plan::{self, Binding, Content, Namespaces, Place, RbacKind},
     rules,
     specs::LastValidSpec,
 };
 use crate::apply::{ApplyError, Drift, Wanted};
 use jiff::Timestamp;
-use lanyard_api::{markers::GRANT_OWNER, permission::RoleKind};
+use lanyard_api::{
+    markers::GRANT_OWNER,
+    permission::{
+        Binding, Content, RoleKind,
+        plan::{self, Namespaces, RbacKind, RbacRef},
+    },
+};
 use std::collections::BTreeMap;
 
 /// Selectors can multiply a small spec past the agent's memory.
@@ -23,7 +28,7 @@ pub struct Observed {
 
 /// What to do for one wanted object.
 pub struct Step {
-    pub place: Place,
+    pub reference: RbacRef,
     pub wanted: Wanted,
     /// The object may exist and allow more than it should. That is taken away before anything is granted.
     pub may_have_excess: bool,
@@ -35,13 +40,13 @@ pub enum Grant {
     NotNeeded,
     Now,
     /// The binding names this role of the same permission, which must be applied first.
-    AfterRole(Place),
+    AfterRole(RbacRef),
 }
 
 #[derive(Default)]
 pub struct Steps {
     /// Every object that the permission speaks of.
-    pub objects: BTreeMap<Place, ObjectOutcome>,
+    pub objects: BTreeMap<RbacRef, ObjectOutcome>,
     /// Roles come before bindings. Whatever else the permission has on the member is revoked.
     pub wanted: Vec<Step>,
     pub next_expiry: Option<Timestamp>,
@@ -60,42 +65,42 @@ pub fn steps(
     }
     let mut steps = Steps::default();
     // The plan lists roles first, so each binding finds the state of its role.
-    for (place, content) in plan::plan(name, &permission.spec, namespaces) {
+    for (reference, content) in plan::plan(name, &permission.spec, namespaces) {
         let (role, expires_at) = match &content {
-            Content::Binding(binding) => (Some(role_of(&place, binding)), binding.expires_at),
+            Content::Binding(binding) => (Some(role_of(&reference, binding)), binding.expires_at),
             _ => (None, None),
         };
         if expires_at.is_some_and(|at| at <= now) {
             steps
                 .objects
-                .insert(place, ObjectOutcome { state: ObjectState::Expired, role: None, role_is_missing: false });
+                .insert(reference, ObjectOutcome { state: ObjectState::Expired, role: None, role_is_missing: false });
             continue;
         }
         steps.next_expiry = steps.next_expiry.into_iter().chain(expires_at).min();
 
-        let state = match wanted_object(&place, &content, permission, namespaces) {
-            Ok(wanted) => steps.add_wanted(&place, wanted, role.as_ref(), &observe),
+        let state = match wanted_object(&reference, &content, permission, namespaces) {
+            Ok(wanted) => steps.add_wanted(&reference, wanted, role.as_ref(), &observe),
             Err(state) => state,
         };
-        steps.objects.insert(place, ObjectOutcome { state, role, role_is_missing: false });
+        steps.objects.insert(reference, ObjectOutcome { state, role, role_is_missing: false });
     }
     steps
 }
 
 impl Steps {
     fn too_many(name: &str, size: usize) -> Self {
-        let place = Place { kind: RbacKind::RoleBinding, namespace: String::new(), name: name.to_owned() };
+        let reference = RbacRef { kind: RbacKind::RoleBinding, namespace: String::new(), name: name.to_owned() };
         let why = format!("nothing is granted, as the selectors give {size} objects and the limit is {MAX_EXPANSION}");
         let object = ObjectOutcome { state: ObjectState::Failed(why), role: None, role_is_missing: false };
-        Self { objects: [(place, object)].into(), ..Self::default() }
+        Self { objects: [(reference, object)].into(), ..Self::default() }
     }
 
     /// Returns the state of the object. `role` is the one that it names, if it is a binding.
     fn add_wanted(
         &mut self,
-        place: &Place,
+        reference: &RbacRef,
         wanted: Wanted,
-        role: Option<&Place>,
+        role: Option<&RbacRef>,
         observe: impl Fn(&Wanted) -> Observed,
     ) -> ObjectState {
         let grant = match role.and_then(|role| self.objects.get_key_value(role)) {
@@ -113,14 +118,14 @@ impl Steps {
             Drift::HeldBy(other) => (ApplyError::Shared(other).into(), Grant::NotNeeded),
             Drift::Absent | Drift::Differs => (failure.unwrap_or(ObjectState::Pending), grant),
         };
-        self.wanted.push(Step { place: place.clone(), wanted, may_have_excess, grant });
+        self.wanted.push(Step { reference: reference.clone(), wanted, may_have_excess, grant });
         state
     }
 }
 
 /// The object to apply, or why there is none.
 fn wanted_object(
-    place: &Place,
+    reference: &RbacRef,
     content: &Content,
     permission: &LastValidSpec,
     namespaces: &Namespaces,
@@ -128,22 +133,22 @@ fn wanted_object(
     if let Content::Refused(why) = content {
         return Err(ObjectState::Failed(why.clone()));
     }
-    if !place.namespace.is_empty() && !namespaces.contains_key(place.namespace.as_str()) {
+    if !reference.namespace.is_empty() && !namespaces.contains_key(reference.namespace.as_str()) {
         return Err(ObjectState::NamespaceMissing);
     }
     let Some(owner_uid) = &permission.grant_owner else {
         let why = format!("the member lacks the ClusterRole {GRANT_OWNER}: install the agent's chart again");
         return Err(ObjectState::Failed(why));
     };
-    Ok(rules::wanted(place, content, owner_uid))
+    Ok(rules::wanted(reference, content, owner_uid))
 }
 
-fn role_of(place: &Place, binding: &Binding) -> Place {
+fn role_of(reference: &RbacRef, binding: &Binding) -> RbacRef {
     let (kind, namespace) = match binding.role_kind {
-        RoleKind::Role => (RbacKind::Role, place.namespace.clone()),
+        RoleKind::Role => (RbacKind::Role, reference.namespace.clone()),
         RoleKind::ClusterRole => (RbacKind::ClusterRole, String::new()),
     };
-    Place { kind, namespace, name: binding.role.clone() }
+    RbacRef { kind, namespace, name: binding.role.clone() }
 }
 
 #[cfg(test)]
@@ -188,7 +193,7 @@ mod tests {
         let steps = binding_to_own_role(|| observed(Drift::Absent));
         let [role, binding] = steps.wanted.as_slice() else { panic!("expected two steps") };
         assert_eq!((&role.grant, role.may_have_excess), (&Grant::Now, false));
-        assert_eq!((&binding.grant, binding.may_have_excess), (&Grant::AfterRole(role.place.clone()), true));
+        assert_eq!((&binding.grant, binding.may_have_excess), (&Grant::AfterRole(role.reference.clone()), true));
     }
 
     #[test]
@@ -196,7 +201,7 @@ mod tests {
         let failed = || Observed { drift: Drift::Absent, failure: Some(ObjectState::Conflict("foreign".to_owned())) };
         let held = || observed(Drift::HeldBy("other".to_owned()));
         for steps in [binding_to_own_role(failed), binding_to_own_role(held)] {
-            let kinds: Vec<_> = steps.wanted.iter().map(|step| step.place.kind).collect();
+            let kinds: Vec<_> = steps.wanted.iter().map(|step| step.reference.kind).collect();
             assert_eq!(kinds, [RbacKind::ClusterRole]);
             assert!(steps.objects.values().all(|object| object.state.is_failure()));
         }
@@ -207,7 +212,7 @@ mod tests {
         let binding = |name, at| json!({"name": name, "subject": {"kind": "User", "name": "a"}, "expiresAt": at});
         let bindings = [binding("a", NOW), binding("b", "2026-08-01T00:00:00Z"), binding("c", "2026-07-01T00:00:00Z")];
         let steps = steps_for(json!({"clusterRoleBindings": bindings}), |_| observed(Drift::None));
-        let wanted: Vec<_> = steps.wanted.iter().map(|step| step.place.name.as_str()).collect();
+        let wanted: Vec<_> = steps.wanted.iter().map(|step| step.reference.name.as_str()).collect();
         assert_eq!(wanted, ["b", "c"]);
         assert_eq!(steps.objects.values().next().unwrap().state, ObjectState::Expired);
         assert_eq!(steps.next_expiry, "2026-07-01T00:00:00Z".parse().ok());

@@ -1,6 +1,7 @@
 //! ClusterPermission: roles and bindings for one cluster, in Open Cluster Management's shape.
 
 mod bindings;
+pub mod plan;
 mod status;
 
 pub use bindings::{Binding, Content, ListedBinding, Scope};
