@@ -1,5 +1,6 @@
 //! What both daemons need: clients with deadlines, watches, work queues, leadership, probes, metrics and shutdown.
 
+pub mod discovery;
 pub mod errors;
 pub mod events;
 pub mod leader;

@@ -72,7 +72,7 @@ impl Proof {
 
 impl Credential {
     pub fn config(&self) -> Result<Config, Failure> {
-        self.endpoint.config(self.auth_info())
+        Ok(self.endpoint.config(self.auth_info())?)
     }
 
     /// The credential as it may be used at an address and CA that a person gave. Whoever is sent a token can use it,

@@ -4,7 +4,7 @@ use lanyard_api::{
     ClusterName,
     identity::{Reason, hub_info::Feature},
 };
-use lanyard_daemon::errors::describe;
+use lanyard_daemon::{discovery::DiscoveryError, errors::describe};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -93,20 +93,18 @@ impl Failure {
 
     /// For an answer from the hub that says nothing about the agent.
     pub(super) fn of_status(code: u16) -> Self {
-        Self::transient(Reason::HubUnreachable, format!("the hub answers with HTTP {code}"))
+        DiscoveryError::Status(code).into()
     }
 
     /// For a call to the hub that got no answer, or one that says nothing about the agent.
     pub(super) fn of_hub(error: &(dyn std::error::Error + 'static)) -> Self {
-        let cause = describe(error);
-        // hyper wraps rustls' error in a way that hides it from `source`.
-        if cause.contains("invalid peer certificate") {
-            let remedy = "check the hub's address; if its CA has changed, put the new caCertHash or caBundle in the \
-                          join Secret, with a token from `lanyard token create --cluster-name NAME --rejoin`";
-            let message = format!("the hub's certificate does not verify ({cause}): {remedy}");
-            return Self::refused(Reason::HubNotTrusted, message);
-        }
-        Self::transient(Reason::HubUnreachable, format!("cannot reach the hub: {cause}"))
+        DiscoveryError::of_call(error).into()
+    }
+}
+
+impl From<DiscoveryError> for Failure {
+    fn from(error: DiscoveryError) -> Self {
+        Self { reason: error.reason(), message: error.to_string(), is_transient: error.is_transient() }
     }
 }
 

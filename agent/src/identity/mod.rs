@@ -1,7 +1,6 @@
 //! The agent's credential for the hub: joining, keeping it current, and saying how that stands.
 
 mod credential;
-mod discovery;
 mod failure;
 mod hub;
 mod manager;
@@ -9,14 +8,12 @@ mod request;
 mod schedule;
 mod store;
 
-pub use discovery::check_hub;
 pub use failure::Failure;
-pub use hub::Endpoint;
 pub use request::{Applicant, Key, enroll};
 
 use crate::{Context, Membership, Options};
 use lanyard_api::identity::join::{IDENTITY_SECRET, JOIN_SECRET};
-use lanyard_daemon::{Mirror, process::Daemon};
+use lanyard_daemon::{Mirror, discovery::Endpoint, process::Daemon};
 use std::{sync::Arc, time::Duration};
 
 #[derive(clap::Args, Clone, Debug)]

@@ -141,7 +141,7 @@ fn protect(
 async fn check_hub(hub: &HubAddress, trust: &Trust, token: Option<&Token>, joined: bool) -> anyhow::Result<()> {
     // A spent token's signature is gone from cluster-info.
     let token = token.filter(|token| !joined || token.hub_ca().is_some());
-    match lanyard_agent::identity::check_hub(hub, trust, token).await {
+    match lanyard_daemon::discovery::check_hub(hub, trust, token).await {
         Ok(_) => say(format_args!("[preflight] the hub at {hub} has the expected CA")),
         Err(failure) if failure.is_transient() => {
             say(format_args!("[preflight] cannot check the hub from here, so the agent will: {}", describe(&failure)));

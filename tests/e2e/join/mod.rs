@@ -7,8 +7,9 @@ pub mod rights;
 mod tokens;
 
 use base64::prelude::*;
-use lanyard_agent::identity::{Applicant, Endpoint, Failure, Key, enroll};
+use lanyard_agent::identity::{Applicant, Failure, Key, enroll};
 use lanyard_api::identity::join::JoinStatus;
+use lanyard_daemon::discovery::Endpoint;
 use lanyard_tests::prelude::*;
 
 pub const JOIN_SECRET: &str = "/api/v1/namespaces/lanyard-system/secrets/lanyard-join";

@@ -1,7 +1,7 @@
 //! The actions that only read from the hub or the member, and keep nothing between calls.
 
 use super::actions::{Accepted, Event, JoinRequest};
-use crate::identity::{Endpoint, Failure, Key, credential::Credential, discovery, hub, store::ca_digest};
+use crate::identity::{Endpoint, Failure, Key, credential::Credential, hub, store::ca_digest};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 use lanyard_api::{
@@ -9,7 +9,10 @@ use lanyard_api::{
     token::Token,
     tombstone::Tombstone,
 };
-use lanyard_daemon::read::{self, Guarded, guarded};
+use lanyard_daemon::{
+    discovery,
+    read::{self, Guarded, guarded},
+};
 
 /// Probes the hub over a connection of its own.
 pub async fn try_out(credential: &Credential) -> Result<(), Failure> {
@@ -20,7 +23,7 @@ pub async fn try_out(credential: &Credential) -> Result<(), Failure> {
 
 pub async fn move_to(current: &Credential, settings: &JoinSettings) -> Event {
     let carried_ca = settings.token.as_ref().and_then(Token::hub_ca);
-    let located = discovery::locate(&settings.server, &settings.trust, carried_ca, None).await;
+    let located = discovery::locate(&settings.server, &settings.trust, carried_ca, None).await.map_err(Failure::from);
     let moved = match located.and_then(|endpoint| current.moved_to(endpoint)) {
         Ok(moved) => moved,
         Err(failure) => return Event::Moved(Err(failure)),
