@@ -16,6 +16,9 @@ pub struct Revoking {
     /// The record is void once the member confirms this generation, so clearing it costs no write.
     pub generation: i64,
     pub bindings: Vec<Dropped>,
+    /// More was taken out than `bindings` has room for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,22 +62,34 @@ impl Revoking {
         generation: i64,
     ) -> Option<String> {
         let (mut held, kept) = (places(old), places(new));
-        for Dropped { name, subject, role, namespaces } in pending.into_iter().flat_map(|record| record.bindings) {
+        let pending = pending.unwrap_or_default();
+        for Dropped { name, subject, role, namespaces } in pending.bindings {
             held.entry((name, subject, role)).or_default().extend(namespaces);
         }
+        let mut record = Self { generation, bindings: Vec::new(), incomplete: pending.incomplete };
         let mut room = MAX_BYTES;
-        let bindings: Vec<_> = held
-            .into_iter()
-            .filter_map(|(key, mut namespaces)| {
-                namespaces.retain(|namespace| !kept.get(&key).is_some_and(|kept| kept.contains(namespace)));
-                let (name, subject, role) = key;
-                let dropped = Some(Dropped { name, subject, role, namespaces }).filter(|d| !d.namespaces.is_empty())?;
-                // A record that outgrew the object would block the very write that revokes.
-                room = room.checked_sub(serde_json::to_vec(&dropped).ok()?.len())?;
-                Some(dropped)
-            })
-            .collect();
-        if bindings.is_empty() { None } else { serde_json::to_string(&Self { generation, bindings }).ok() }
+        for (key, mut namespaces) in held {
+            if let Some(kept) = kept.get(&key) {
+                namespaces.retain(|namespace| !kept.contains(namespace));
+            }
+            if namespaces.is_empty() {
+                continue;
+            }
+            let (name, subject, role) = key;
+            let dropped = Dropped { name, subject, role, namespaces };
+            let size = serde_json::to_vec(&dropped).ok()?.len();
+            // A record that outgrew the object would block the very write that revokes.
+            if size <= room {
+                room -= size;
+                record.bindings.push(dropped);
+            } else {
+                record.incomplete = true;
+            }
+        }
+        if record.bindings.is_empty() && !record.incomplete {
+            return None;
+        }
+        serde_json::to_string(&record).ok()
     }
 }
 
@@ -111,5 +126,15 @@ mod tests {
         assert_eq!(pending(&second, 3, 2).unwrap().bindings[0].namespaces, ["b".to_owned(), "c".to_owned()].into());
         assert_eq!(pending(&second, 4, 3), None);
         assert_eq!(pending(&second, 1, 1), None, "restored from a backup");
+    }
+
+    #[test]
+    fn a_record_without_room_says_that_it_is_incomplete() {
+        let names: Vec<_> = (0..3000).map(|n| format!("{n:063}")).collect();
+        let many = spec(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        let first = Revoking::annotation(None, &many, &spec(&["a"]), 2).unwrap();
+        assert!(first.len() < MAX_BYTES);
+        let second = Revoking::annotation(pending(&first, 2, 1), &spec(&["a"]), &spec(&["a", "b"]), 3).unwrap();
+        assert!(pending(&second, 3, 1).unwrap().incomplete);
     }
 }

@@ -50,7 +50,7 @@ pub enum State {
     Revoking,
     Expired,
     Error,
-    /// Something does not decode. The member may hold it.
+    /// Something does not decode, or was not recorded. The member may hold it.
     Unknown,
 }
 
@@ -283,7 +283,8 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, member: Me
         }));
     }
     // The bindings that an edit took out of an MRA.
-    for dropped in Revoking::pending(meta, &status).into_iter().flat_map(|record| record.bindings) {
+    let record = Revoking::pending(meta, &status).unwrap_or_default();
+    for dropped in record.bindings {
         for namespace in &dropped.namespaces {
             let scope = if namespace.is_empty() { Scope::Cluster } else { Scope::Namespace(namespace) };
             found.rows.push(Row {
@@ -304,10 +305,13 @@ pub fn of(permission: &Raw<ClusterPermission>, cluster: &ClusterName, member: Me
     // A deletion raises the generation too.
     let unedited_generation = if meta.deletion_timestamp.is_some() { 2 } else { 1 };
     let was_edited = meta.generation > Some(unedited_generation);
-    if owner_of(meta).is_none() && was_edited && !evidence.revocations_are_confirmed {
-        let warning =
-            format!("{cluster} may still hold what an earlier version of the ClusterPermission {name} granted");
-        found.warnings.insert(warning);
+    let has_unrecorded_edit = owner_of(meta).is_none() && was_edited && !evidence.revocations_are_confirmed;
+    // One row for bindings that are not known is enough.
+    if (has_unrecorded_edit || record.incomplete) && !found.rows.iter().any(Row::may_be_anything) {
+        let why = format!("{cluster} may still hold what an earlier version of the ClusterPermission {name} granted");
+        let unknown = Found::unknown(meta, cluster, why);
+        found.rows.extend(unknown.rows);
+        found.warnings.extend(unknown.warnings);
     }
     found.warnings.extend(undecodable);
     found
@@ -436,5 +440,13 @@ mod tests {
         object["spec"]["roleBindings"][0]["expiresAt"] = json!("9999-12-31T23:59:59Z");
         let row = only_row(object, Member::Ready);
         assert!(row.may_be_anything() && row.message.contains("cannot decode ClusterPermission p"), "{row:?}");
+    }
+
+    #[test]
+    fn an_edit_by_hand_that_the_member_has_not_confirmed_may_have_left_anything() {
+        let mut object = held();
+        object["metadata"]["generation"] = json!(2);
+        object["spec"] = json!({});
+        assert!(only_row(object, Member::NotReady(None)).may_be_anything());
     }
 }
