@@ -8,11 +8,11 @@ use super::{
 };
 use crate::{
     Context,
-    status::{MemberHealth, MemberProbe},
+    status::{MemberHealth, MemberProbe, WATCH_TOLERANCE},
 };
 use kube::{Api, Client, api::PostParams};
 use lanyard_api::{
-    cluster::{Cluster, ClusterStatus},
+    cluster::{Cluster, ClusterStatus, HUB_WATCH_FAILING},
     conditions,
     names::first_few,
     raw::Raw,
@@ -29,6 +29,8 @@ struct Observed {
     health: MemberHealth,
     served: Option<Served>,
     sums: Sums,
+    /// Why the agent is not hearing of changes to Works, if it is not.
+    watch_failure: Option<String>,
 }
 
 enum Sums {
@@ -43,7 +45,7 @@ pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()
     let report = async {
         let mut probe = MemberProbe::default();
         loop {
-            let observed = observe(&member, &mut probe, resources.as_ref()).await;
+            let observed = observe(&context, &member, &mut probe, resources.as_ref()).await;
             // Bounded, so that what is sent after an outage is fresh.
             let period = settings.cluster_status_update_frequency;
             let sent = persist("report the Cluster's status", || send(&context, id.as_deref(), &observed));
@@ -61,7 +63,12 @@ pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()
     }
 }
 
-async fn observe(member: &Client, probe: &mut MemberProbe, resources: Option<&Resources>) -> Observed {
+async fn observe(
+    context: &Context,
+    member: &Client,
+    probe: &mut MemberProbe,
+    resources: Option<&Resources>,
+) -> Observed {
     let sums = async {
         let Some(resources) = resources else { return Sums::Off };
         // Ready without sums would have the scheduler see no room here, so they get a moment.
@@ -73,7 +80,7 @@ async fn observe(member: &Client, probe: &mut MemberProbe, resources: Option<&Re
     if let (Err(error), true) = (&served, health.is_ready()) {
         tracing::warn!(error = ?describe(error.as_ref()), "cannot list the member's APIs");
     }
-    Observed { health, served: served.ok(), sums }
+    Observed { health, served: served.ok(), sums, watch_failure: context.hub_watches.failure(WATCH_TOLERANCE) }
 }
 
 async fn send(
@@ -108,6 +115,11 @@ fn update(status: &mut Value, observed: &Observed) -> bool {
     let Some(fields) = status.as_object_mut() else { return false };
     let mut wanted = stored.clone();
     observed.health.write_to(&mut wanted);
+    // This has a condition of its own, because Karmada can move workloads away from a cluster that is not Ready.
+    match &observed.watch_failure {
+        Some(why) => conditions::set(&mut wanted.conditions, HUB_WATCH_FAILING, true, HUB_WATCH_FAILING, why, None),
+        None => conditions::remove(&mut wanted.conditions, HUB_WATCH_FAILING),
+    }
     if let Some(served) = &observed.served {
         wanted.api_enablements = served.enablements(&stored.api_enablements);
         let (reason, message) = match served.failed().as_slice() {
@@ -138,7 +150,12 @@ fn update(status: &mut Value, observed: &Observed) -> bool {
 fn a_status_is_written_once_and_keeps_the_hubs_fields() {
     let sums = json!({"nodeSummary": {"totalNum": 1}, "resourceSummary": {"allocatable": {"pods": "1000"}}});
     let health = MemberHealth::Ready { version: "v1.30.0".to_owned() };
-    let mut observed = Observed { health, served: None, sums: Sums::Known(Summaries::deserialize(sums).unwrap()) };
+    let mut observed = Observed {
+        health,
+        served: None,
+        sums: Sums::Known(Summaries::deserialize(sums).unwrap()),
+        watch_failure: None,
+    };
     let mut status = json!({"remedyActions": ["TrafficControl"], "resourceSummary": {"allocatableModelings": [{}]}});
     assert!(update(&mut status, &observed));
     assert_eq!(status["remedyActions"], json!(["TrafficControl"]));
@@ -151,4 +168,20 @@ fn a_status_is_written_once_and_keeps_the_hubs_fields() {
     assert_eq!(status["nodeSummary"]["totalNum"], 1);
     observed.sums = Sums::Off;
     assert!(update(&mut status, &observed) && status.get("resourceSummary").is_none());
+}
+
+#[test]
+fn a_failing_watch_is_shown_and_leaves_the_cluster_ready() {
+    let health = MemberHealth::Ready { version: "v1.30.0".to_owned() };
+    let mut observed = Observed { health, served: None, sums: Sums::Off, watch_failure: Some("forbidden".to_owned()) };
+    let mut status = json!({});
+    let true_conditions = |status: &Value| {
+        let conditions = ClusterStatus::deserialize(status).unwrap().conditions.into_iter();
+        conditions.filter(|condition| condition.status == "True").map(|condition| condition.type_).collect::<Vec<_>>()
+    };
+    assert!(update(&mut status, &observed));
+    assert_eq!(true_conditions(&status), ["Ready", HUB_WATCH_FAILING]);
+    observed.watch_failure = None;
+    assert!(update(&mut status, &observed));
+    assert_eq!(true_conditions(&status), ["Ready"]);
 }

@@ -34,7 +34,7 @@ use tokio::time::{Instant, sleep};
 /// A new leader gets this long to open its tunnel before it reports it closed, so that a restart writes nothing.
 const TUNNEL_GRACE: Duration = Duration::from_secs(5);
 /// A watch on the hub may be down for this long before the cluster stops being Ready.
-const WATCH_TOLERANCE: Duration = Duration::from_secs(30);
+pub const WATCH_TOLERANCE: Duration = Duration::from_secs(30);
 /// After an outage, each watch has tried again within this time of the first heartbeat.
 const WATCH_RETRY: Duration = Duration::from_secs(10);
 const POLL_WATCHES_EVERY: Duration = Duration::from_millis(250);
