@@ -1,9 +1,9 @@
 //! What the agent's parts share.
 
-use crate::{Options, relay::Sessions, status::HubWatches};
+use crate::{Options, hub_watches::HubWatches, sessions::Sessions};
 use jiff::Timestamp;
 use lanyard_api::{ClusterName, cluster::Orphans};
-use lanyard_daemon::{Link, probes::Readiness};
+use lanyard_daemon::{ReloadableClient, probes::Readiness};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -13,9 +13,9 @@ pub const COMPONENT: &str = "lanyard-agent";
 /// Made anew for each term as leader, and when the cluster leaves the fleet or joins it again.
 pub struct Context {
     pub options: Options,
-    pub member: Link,
-    /// Has no credential until the agent has joined; wait for it with [`Link::ready`].
-    pub hub: Link,
+    pub member: ReloadableClient,
+    /// Has no credential until the agent has joined; wait for it with [`ReloadableClient::ready`].
+    pub hub: ReloadableClient,
     pub hub_watches: HubWatches,
     pub membership: watch::Sender<Membership>,
     pub sessions: Sessions,

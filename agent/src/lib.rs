@@ -1,13 +1,18 @@
-//! The agent in each member. Its modules follow the data: identity, then what is pulled, applied and reported.
+//! The agent in each member.
+//!
+//! Its parts are `identity`, `status`, `permission`, `work` and `relay`, or `karmada` on a Karmada hub. They share a
+//! `context`, which is built on `options`, `hub_watches` and `sessions`. At the bottom are `apply` and its `ledger`.
 
 mod apply;
 mod context;
+mod hub_watches;
 pub mod identity;
 mod karmada;
 mod ledger;
 mod options;
 mod permission;
 mod relay;
+mod sessions;
 pub mod status;
 mod work;
 
@@ -15,7 +20,7 @@ pub use context::{Context, Membership, Report};
 pub use options::{Options, Profile};
 
 use context::COMPONENT;
-use lanyard_daemon::{Link, leader, process::Daemon};
+use lanyard_daemon::{ReloadableClient, leader, process::Daemon};
 use std::sync::Arc;
 use tokio::{sync::watch, task::JoinSet};
 
@@ -23,11 +28,11 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
     let context = || {
         Arc::new(Context {
             options: options.clone(),
-            member: daemon.link.clone(),
-            hub: Link::pending(),
-            hub_watches: status::HubWatches::default(),
+            member: daemon.cluster.clone(),
+            hub: ReloadableClient::pending(),
+            hub_watches: hub_watches::HubWatches::default(),
             membership: watch::Sender::default(),
-            sessions: relay::Sessions::new(daemon.link.client()),
+            sessions: sessions::Sessions::new(daemon.cluster.client()),
             readiness: daemon.readiness.clone(),
             report: watch::Sender::default(),
             stopping: daemon.stopping.clone(),

@@ -2,7 +2,7 @@ apiVersion: v2
 name: lanyard-hub
 description: Lanyard's hub, where access and workloads are assigned to a fleet of clusters
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"
 keywords: [multicluster, rbac]

@@ -5,7 +5,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
-use lanyard_daemon::Link;
+use lanyard_daemon::ReloadableClient;
 use std::path::PathBuf;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -37,6 +37,6 @@ impl Connection {
     }
 
     pub async fn client(&self) -> anyhow::Result<Client> {
-        Ok(Link::new(self.config().await?)?.client())
+        Ok(ReloadableClient::new(self.config().await?)?.client())
     }
 }

@@ -18,6 +18,15 @@ pub enum Severity {
     Warning,
 }
 
+impl Severity {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Normal => "Normal",
+            Self::Warning => "Warning",
+        }
+    }
+}
+
 /// Records an Event from `component` about an object; in `default` if the object is cluster-scoped.
 pub fn record(
     client: &Client,
@@ -33,7 +42,7 @@ pub fn record(
     let event = Event {
         metadata: ObjectMeta { generate_name: Some(format!("{component}-")), ..ObjectMeta::default() },
         involved_object: about,
-        type_: Some(format!("{severity:?}")),
+        type_: Some(severity.as_str().to_owned()),
         reason: Some(reason.to_owned()),
         message: Some(conditions::cut(message, 1024)),
         source: Some(EventSource { component: Some(component.to_owned()), host: None }),
@@ -43,7 +52,7 @@ pub fn record(
         ..Event::default()
     };
     tokio::spawn(async move {
-        let _held = (slot, SENDERS.acquire().await);
+        let _permits = (slot, SENDERS.acquire().await);
         if let Err(error) = api.create(&PostParams::default(), &event).await {
             tracing::debug!(error = ?crate::errors::describe(&error), "an Event was not recorded");
         }

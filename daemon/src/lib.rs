@@ -1,12 +1,12 @@
 //! What both daemons need: clients with deadlines, watches, work queues, leadership, probes, metrics and shutdown.
 
+pub mod cache;
+pub mod client;
 pub mod discovery;
 pub mod errors;
 pub mod events;
 pub mod leader;
-pub mod link;
 pub mod metrics;
-pub mod mirror;
 pub mod probes;
 pub mod process;
 pub mod queue;
@@ -15,8 +15,8 @@ pub mod retry;
 pub mod url;
 pub mod write;
 
-pub use link::Link;
-pub use mirror::{Mirror, ObjectKey};
+pub use cache::{Cache, ObjectKey};
+pub use client::ReloadableClient;
 pub use queue::{Next, Queue};
 
 /// Call first in every program and test: rustls has no provider until one is installed.

@@ -1,7 +1,7 @@
 //! A daemon's life: shared flags, logging, probes and the stop signal.
 
 use crate::{
-    Link,
+    ReloadableClient,
     errors::describe,
     probes::{BindAddress, Endpoint, Readiness},
 };
@@ -52,7 +52,7 @@ pub enum LogFormat {
 pub struct Daemon {
     pub options: DaemonOptions,
     /// The cluster that the process belongs to.
-    pub link: Link,
+    pub cluster: ReloadableClient,
     pub readiness: Readiness,
     /// Cancelled by the first SIGTERM or SIGINT. A second one ends the process.
     pub stopping: CancellationToken,
@@ -87,7 +87,7 @@ pub async fn run(options: DaemonOptions, body: impl AsyncFnOnce(Daemon) -> anyho
         let stopping = CancellationToken::new();
         let daemon = Daemon {
             options,
-            link: Link::new(config)?,
+            cluster: ReloadableClient::new(config)?,
             readiness,
             stopping: stopping.clone(),
             draining: TaskTracker::new(),

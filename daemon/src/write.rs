@@ -46,7 +46,7 @@ async fn a_time_that_does_not_decode_fails_no_write() {
     use k8s_openapi::api::coordination::v1::Lease;
     let answering = |answer: Value| {
         let service = tower::service_fn(move |_: http::Request<kube::client::Body>| {
-            let body = crate::link::whole(answer.to_string().into());
+            let body = crate::client::whole(answer.to_string().into());
             std::future::ready(Ok::<_, tower::BoxError>(http::Response::new(body)))
         });
         Api::<Lease>::default_namespaced(kube::Client::new(service, "ns"))

@@ -57,11 +57,11 @@ pub async fn run(daemon: Daemon, options: Options) -> anyhow::Result<()> {
     }
     let term = async || {
         let context =
-            Arc::new(Context { options: options.clone(), client: daemon.link.client(), fleet: Fleet::default() });
+            Arc::new(Context { options: options.clone(), client: daemon.cluster.client(), fleet: Fleet::default() });
         let mut parts = JoinSet::new();
         parts.spawn(context.clone().watch_fleet());
         parts.spawn(enrollment::run(context.clone()));
-        parts.spawn(gateway::withdraw_when_unavailable(daemon.link.client()));
+        parts.spawn(gateway::withdraw_when_unavailable(daemon.cluster.client()));
         parts.spawn(health::run(context.clone()));
         parts.spawn(departure::run(context.clone()));
         parts.spawn(access::run(context));

@@ -11,7 +11,7 @@ mod replicas;
 mod sessions;
 mod streams;
 
-use lanyard_daemon::Link;
+use lanyard_daemon::ReloadableClient;
 use lanyard_tests::prelude::*;
 
 const API: &str = "/apis/gateway.lanyard.dev/v1alpha1";
@@ -50,12 +50,12 @@ subjects: [{{apiGroup: rbac.authorization.k8s.io, kind: {kind}, name: '{name}'}}
 }
 
 /// Plain HTTP/1.1 with a session's credential, for headers and streams that [`Session`] does not offer.
-async fn link(session: &Session) -> Result<Link> {
-    Ok(Link::new(lanyard_daemon::process::read_kubeconfig(session.kubeconfig().as_ref(), None).await?)?)
+async fn link(session: &Session) -> Result<ReloadableClient> {
+    Ok(ReloadableClient::new(lanyard_daemon::process::read_kubeconfig(session.kubeconfig().as_ref(), None).await?)?)
 }
 
 async fn send(
-    link: &Link,
+    link: &ReloadableClient,
     request: http::request::Builder,
     body: &str,
 ) -> Result<http::Response<hyper::body::Incoming>> {

@@ -56,10 +56,10 @@ pub fn verb_of(method: &Method) -> &'static str {
 /// Held by an open request. Requests that need the same access share one, and so share its reviews. The default is in
 /// no table, and never ends.
 #[derive(Clone, Default)]
-pub struct Session(Arc<State>);
+pub struct Session(Arc<SessionState>);
 
 #[derive(Default)]
-struct State {
+struct SessionState {
     ended: CancellationToken,
     /// When the last review that allowed it began. Locked during a review.
     allowed_at: tokio::sync::Mutex<Option<Instant>>,
@@ -125,7 +125,7 @@ impl Session {
 /// The open sessions, and who reviews them.
 pub struct SessionTable<A: Authorizer> {
     authorizer: A,
-    open: Mutex<HashMap<Arc<A::Access>, Weak<State>>>,
+    open: Mutex<HashMap<Arc<A::Access>, Weak<SessionState>>>,
 }
 
 impl<A: Authorizer> SessionTable<A> {

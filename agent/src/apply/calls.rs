@@ -6,11 +6,12 @@ use super::{
 };
 use http::{Method, header::CONTENT_TYPE};
 use kube::{Client, Resource};
-use lanyard_daemon::errors::{code, found};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use lanyard_daemon::{
+    errors::{code, found},
+    url::escape,
+};
 use serde_json::{Value, json};
 
-const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 const JSON: &str = "application/json";
 /// No object has this resourceVersion. An apply that names it creates a missing object, and conflicts with any other.
 const BEFORE_ALL: &str = "1";
@@ -102,12 +103,12 @@ impl Target<'_> {
     }
 
     fn collection(&self) -> String {
-        let namespace = utf8_percent_encode(&self.id.namespace, PATH_SEGMENT).to_string();
+        let namespace = escape(&self.id.namespace);
         Live::url_path(&self.kind.resource, self.kind.namespaced.then_some(&namespace))
     }
 
     fn path(&self) -> String {
-        format!("{}/{}", self.collection(), utf8_percent_encode(&self.id.name, PATH_SEGMENT))
+        format!("{}/{}", self.collection(), escape(&self.id.name))
     }
 
     async fn send(&self, method: Method, path: String, content_type: &str, body: Option<&Value>) -> kube::Result<Live> {

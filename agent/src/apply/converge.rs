@@ -24,6 +24,8 @@ pub enum Change {
     /// The manifest is as before, and someone had changed or deleted the object. This is its UID now.
     Repaired(String),
     Deleted,
+    /// It was deleted because its update took too long.
+    DeletedAfterTimeout,
 }
 
 /// How an object compares with its manifest, going by the ledger and the watch alone.
@@ -32,7 +34,9 @@ pub enum Drift {
     None,
     /// It has yet to be created.
     Absent,
-    /// It may exist in another form.
+    /// It is as it was last applied, and the manifest has changed since.
+    Outdated,
+    /// It may exist in any other form.
     Differs,
     /// It is as the owner of this name wants it, which is not as the manifest says.
     HeldBy(String),
@@ -87,11 +91,15 @@ impl<R: Rules> Engine<R> {
         let Some(last) = record.as_ref().and_then(|record| record.applied.as_ref()) else {
             return if is_watched && seen.is_none() { Drift::Absent } else { Drift::Differs };
         };
-        if last.manifest != wanted.digest {
-            let holder = record.as_ref().and_then(|record| record.other_holder(owner));
-            return holder.map_or(Drift::Differs, |claim| Drift::HeldBy(claim.owner.name.clone()));
+        let is_as_last_applied = !is_watched || seen.is_some_and(|seen| seen.matches(last));
+        if last.manifest == wanted.digest {
+            return if is_as_last_applied { Drift::None } else { Drift::Differs };
         }
-        if !is_watched || seen.is_some_and(|seen| seen.matches(last)) { Drift::None } else { Drift::Differs }
+        match record.as_ref().and_then(|record| record.other_holder(owner)) {
+            Some(claim) => Drift::HeldBy(claim.owner.name.clone()),
+            None if is_as_last_applied => Drift::Outdated,
+            None => Drift::Differs,
+        }
     }
 
     /// Takes away whatever the object allows beyond its manifest: by an update if `may_update`, and else, or if that
@@ -107,18 +115,20 @@ impl<R: Rules> Engine<R> {
         let target = self.target(&wanted.kind, &wanted.id);
         let Some(live) = self.removing.run(|| target.get()).await? else { return Ok(Change::None) };
         let manifest = wanted.manifest(&self.rules, Some(&live), last);
-        match decide(&self.rules, wanted, &manifest, last, &live) {
+        let deletion = match decide(&self.rules, wanted, &manifest, last, &live) {
             Action::UpdateOrDelete if may_update => {
-                if let Ok(Ok(updated)) = timeout(NARROW_WITHIN, self.update(&target, manifest, &live)).await {
-                    return Ok(self.record_write(claimed, last, Written::Changed(updated)).0);
+                match timeout(NARROW_WITHIN, self.update(&target, manifest, &live)).await {
+                    Ok(Ok(updated)) => return Ok(self.record_write(claimed, last, Written::Changed(updated)).0),
+                    Ok(Err(_)) => Change::Deleted,
+                    Err(_) => Change::DeletedAfterTimeout,
                 }
             }
-            Action::UpdateOrDelete | Action::Replace => {}
+            Action::UpdateOrDelete | Action::Replace => Change::Deleted,
             Action::Conflict => return Err(ApplyError::Foreign(R::CONFLICT_REMEDY)),
             _ => return Ok(Change::None),
-        }
+        };
         self.removing.run(|| self.delete(&target, live.uid())).await?;
-        Ok(Change::Deleted)
+        Ok(deletion)
     }
 
     async fn write(&self, wanted: &Wanted, last: Option<&Applied>, likely_absent: bool) -> Result<Written, ApplyError> {

@@ -58,7 +58,7 @@ impl Kinds {
     }
 
     pub async fn resolve(&self, group: &str, version: &str, kind: &str) -> Result<Arc<Kind>, ApplyError> {
-        let slot = self.versions.lock().entry((group.to_owned(), version.to_owned())).or_default().clone();
+        let entry = self.versions.lock().entry((group.to_owned(), version.to_owned())).or_default().clone();
         let name = || if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") };
         let answer = |served: &Served| match served {
             Ok(kinds) => kinds
@@ -69,24 +69,24 @@ impl Kinds {
             Err(cause) => Err(ApplyError::Discovery { api_version: name(), cause: cause.clone() }),
         };
         let known = || {
-            let known = slot.known.lock();
+            let known = entry.known.lock();
             let (at, served) = known.as_ref()?;
             let answer = answer(served);
             // Only one worker at a time waits on an API that is known to be broken.
-            let broken_and_asked = served.is_err() && slot.asking.try_lock().is_err();
+            let broken_and_asked = served.is_err() && entry.asking.try_lock().is_err();
             (answer.is_ok() || at.elapsed() < RECHECK_AFTER || broken_and_asked).then_some(answer)
         };
         if let Some(answer) = known() {
             return answer;
         }
         let arrived = Instant::now();
-        let _asking = slot.asking.lock().await;
-        if let Some((_, served)) = slot.known.lock().as_ref().filter(|(at, _)| *at > arrived) {
+        let _asking = entry.asking.lock().await;
+        if let Some((_, served)) = entry.known.lock().as_ref().filter(|(at, _)| *at > arrived) {
             return answer(served);
         }
         let served = self.ask(group, version).await;
         let answer = answer(&served);
-        *slot.known.lock() = Some((Instant::now(), served));
+        *entry.known.lock() = Some((Instant::now(), served));
         answer
     }
 

@@ -33,10 +33,7 @@ pub use rules::{OnDoubt, Rules};
 pub use wanted::Wanted;
 pub use watches::Seen;
 
-use crate::{
-    Context,
-    ledger::{Digest, Ledger},
-};
+use crate::ledger::{Digest, Ledger};
 use calls::Target;
 use kube::Client;
 use lanyard_daemon::{ObjectKey, Queue};
@@ -45,6 +42,7 @@ use limiter::Limiter;
 use locks::ObjectLocks;
 use repairs::Repairs;
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 use watches::Watches;
 
 /// Objects being written at once. Removals have their own allowance, so they never wait behind creations.
@@ -66,13 +64,12 @@ pub struct Engine<R: Rules> {
 }
 
 impl<R: Rules> Engine<R> {
-    /// Returns once the ledger has been read.
-    pub async fn open(context: &Context, rules: R, queue: Queue<Holder>) -> Self {
-        let client = context.member.client();
+    /// Returns once the ledger in this namespace of the member has been read.
+    pub async fn open(client: Client, namespace: &str, rules: R, queue: Queue<Holder>) -> Self {
         Self {
             watches: Watches::new(rules.always_watched()),
             rules,
-            claims: Claims::new(Ledger::open(client.clone(), context.namespace(), R::LABEL).await),
+            claims: Claims::new(Ledger::open(client.clone(), namespace, R::LABEL).await),
             kinds: Kinds::new(client.clone()),
             client,
             queue,
@@ -85,8 +82,7 @@ impl<R: Rules> Engine<R> {
     }
 
     /// Must be polled for as long as the engine is used. Returns when the agent is stopping and the ledger is saved.
-    pub async fn run(&self, context: &Context) {
-        let _unsaved = context.draining.token();
+    pub async fn run(&self, stopping: &CancellationToken) {
         let summarize = |kind: &Kind, live: &Live| Seen::of(&self.rules, kind, live);
         let changed = |kind: &Arc<Kind>, key: &ObjectKey, seen: Option<&Seen<R::Detail>>| {
             let id = kind.id(&key.namespace, &key.name);
@@ -96,7 +92,7 @@ impl<R: Rules> Engine<R> {
         };
         tokio::select! {
             never = self.watches.run(&self.client, R::LABEL, summarize, changed, || self.claims.kinds()) => never,
-            () = self.claims.keep_saved(&context.stopping) => {}
+            () = self.claims.keep_saved(stopping) => {}
         }
     }
 

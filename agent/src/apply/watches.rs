@@ -9,8 +9,8 @@ use futures::{
 use kube::{Api, Client, Resource, runtime::watcher};
 use lanyard_api::markers::MANAGED_LABEL;
 use lanyard_daemon::{
-    Mirror, ObjectKey,
-    mirror::{Version, WatchState},
+    Cache, ObjectKey,
+    cache::{Version, WatchState},
 };
 use parking_lot::Mutex;
 use std::{
@@ -53,7 +53,7 @@ impl<D> Seen<D> {
     }
 }
 
-type KindCache<D> = Arc<Mirror<Seen<D>>>;
+type KindCache<D> = Arc<Cache<Seen<D>>>;
 
 struct Running<D> {
     cache: KindCache<D>,
@@ -112,9 +112,9 @@ impl<D: PartialEq> Watches<D> {
         self.cache(kind).state().borrow().error.clone()
     }
 
-    /// Stores what a write returned, ahead of the watch.
+    /// Stores what a write returned, ahead of the watch. The engine itself tells the object's other holders.
     pub fn insert_own_write(&self, kind: &Arc<Kind>, live: &Live, seen: Arc<Seen<D>>) {
-        self.cache(kind).record_shared(ObjectKey::of(live.meta()), Version::of(live.meta()), seen);
+        self.cache(kind).insert_own_write(ObjectKey::of(live.meta()), Version::of(live.meta()), seen, |_, _, _| {});
     }
 
     /// Runs the watches on objects whose `lanyard.dev/managed` is `label`. `in_use` gives the groups and kinds that
@@ -136,7 +136,7 @@ impl<D: PartialEq> Watches<D> {
                     changed(&kind, key, new);
                 }
             };
-            cache.follow(api, config.clone(), |live| summarize(&kind, &live), on_change).await;
+            cache.watch(api, config.clone(), |live| summarize(&kind, &live), on_change).await;
         };
         let mut tasks = FuturesUnordered::new();
         let mut sweep = tokio::time::interval(DROP_UNUSED_EVERY);

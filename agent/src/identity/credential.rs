@@ -78,9 +78,11 @@ impl Credential {
     /// The credential as it may be used at an address and CA that a person gave. Whoever is sent a token can use it,
     /// so it goes only to a server that proves itself with a CA that the issuing hub is known by. A certificate's key is
     /// never sent.
-    pub fn moved_to(&self, mut endpoint: Endpoint) -> Result<Self, Failure> {
-        if let Proof::Token(_) = self.proof {
-            endpoint.ca = endpoint.ca.pinned(&self.endpoint.ca.pins()).ok_or_else(Failure::other_hub)?;
+    pub fn moved_to(&self, endpoint: Endpoint) -> Result<Self, Failure> {
+        // Leaving out an unknown CA in silence would lock the member out on the day that the hub begins to use it.
+        let has_only_known_cas = endpoint.ca.pinned(&self.endpoint.ca.pins()).as_ref() == Some(&endpoint.ca);
+        if matches!(self.proof, Proof::Token(_)) && !has_only_known_cas {
+            return Err(Failure::other_hub());
         }
         Ok(Self { endpoint, ..self.clone() })
     }
@@ -137,7 +139,7 @@ fn a_token_moves_only_under_the_cas_of_its_own_hub() {
     for (proof, given, expected) in [
         (&token, at("new", &[&a]), Some(at("new", &[&a]))),
         (&token, at("new", &[&b]), Some(at("new", &[&b]))),
-        (&token, at("new", &[&a, &c]), Some(at("new", &[&a]))),
+        (&token, at("new", &[&a, &c]), None),
         (&token, at("new", &[&c]), None),
         (&token, at("old", &[&c]), None),
         (&certificate, at("new", &[&c]), Some(at("new", &[&c]))),

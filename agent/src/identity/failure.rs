@@ -54,7 +54,7 @@ impl Failure {
 
     /// The join Secret names a hub with another CA than the one that issued the agent's ServiceAccount token.
     pub(super) fn other_hub() -> Self {
-        let message = "the join Secret's CA is not that of the hub that issued the agent's token, so the token was not \
+        let message = "the join Secret has a CA that is not of the hub that issued the agent's token, so the token was not \
                        sent: check the hub's address. If the hub has a new CA, publish it in cluster-info there, or \
                        revoke the cluster and put a token from `lanyard token create --cluster-name NAME --rejoin` in \
                        the join Secret";

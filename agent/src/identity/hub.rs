@@ -9,12 +9,12 @@ use lanyard_api::{
     identity::{CaBundle, hub_info},
 };
 use lanyard_daemon::{
-    Link,
+    ReloadableClient,
     read::{self, Guarded},
 };
 
-pub(super) fn connect(config: Config) -> Result<Link, Failure> {
-    Link::new(config).map_err(|error| Failure::of_hub(&error))
+pub(super) fn connect(config: Config) -> Result<ReloadableClient, Failure> {
+    ReloadableClient::new(config).map_err(|error| Failure::of_hub(&error))
 }
 
 /// Succeeds if the hub takes `client` for this cluster's agent. Returns how far the hub's clock is ahead of ours.

@@ -19,10 +19,10 @@ use lanyard_api::{
     token::Token,
 };
 use lanyard_daemon::{
-    Mirror, ObjectKey,
+    Cache, ObjectKey,
+    cache::Version,
     errors::found,
     events::{self, Severity},
-    mirror::Version,
     read::guarded,
 };
 use secrecy::ExposeSecret;
@@ -171,18 +171,18 @@ pub struct Store {
 
 struct Watched {
     key: ObjectKey,
-    mirror: Mirror<Secret>,
+    cache: Cache<Secret>,
     changed: Notify,
 }
 
 impl Watched {
-    async fn follow(&self, api: &Api<Secret>) -> ! {
+    async fn watch(&self, api: &Api<Secret>) -> ! {
         let notify = |_: &ObjectKey, old: Option<&Secret>, new: Option<&Secret>| {
             if old != new {
                 self.changed.notify_one();
             }
         };
-        self.mirror.follow(api.clone(), only(&self.key.name), |secret| secret, notify).await
+        self.cache.watch(api.clone(), only(&self.key.name), |secret| secret, notify).await
     }
 }
 
@@ -190,7 +190,7 @@ impl Store {
     pub fn new(context: &Context) -> Self {
         let watched = |name: &str| Watched {
             key: ObjectKey::new(context.namespace(), name),
-            mirror: Mirror::default(),
+            cache: Cache::default(),
             changed: Notify::new(),
         };
         Self {
@@ -201,15 +201,15 @@ impl Store {
         }
     }
 
-    pub async fn follow(&self) -> ! {
+    pub async fn watch(&self) -> ! {
         tokio::select! {
-            never = self.join.follow(&self.api) => never,
-            never = self.identity.follow(&self.api) => never,
+            never = self.join.watch(&self.api) => never,
+            never = self.identity.watch(&self.api) => never,
         }
     }
 
     pub async fn synced(&self) {
-        tokio::join!(self.join.mirror.synced(), self.identity.mirror.synced());
+        tokio::join!(self.join.cache.synced(), self.identity.cache.synced());
     }
 
     pub async fn settings_changed(&self) {
@@ -223,7 +223,7 @@ impl Store {
 
     pub fn join_secret(&self) -> JoinSecret {
         let key = &self.join.key;
-        let Some(secret) = self.join.mirror.get(key) else { return JoinSecret::Missing(key.to_string()) };
+        let Some(secret) = self.join.cache.get(key) else { return JoinSecret::Missing(key.to_string()) };
         let version = secret.metadata.resource_version.clone().unwrap_or_default();
         match JoinSettings::of(&secret) {
             Ok(settings) => JoinSecret::Valid { version, settings },
@@ -235,7 +235,7 @@ impl Store {
     }
 
     pub fn load(&self) -> Identity {
-        self.identity.mirror.get(&self.identity.key).map(|secret| Identity::of(&secret)).unwrap_or_default()
+        self.identity.cache.get(&self.identity.key).map(|secret| Identity::of(&secret)).unwrap_or_default()
     }
 
     /// Writes nothing if the Secret says so already. A new status also goes to the log and into an Event.
@@ -259,7 +259,9 @@ impl Store {
             };
             events::record(&self.client, COMPONENT, secret.object_ref(&()), severity, &reason, message);
         }
-        self.identity.mirror.record(self.identity.key.clone(), Version::of(&secret.metadata), secret);
+        // The caller knows all that it wrote, and every key is its own, so there is nobody to tell.
+        let version = Version::of(&secret.metadata);
+        self.identity.cache.insert_own_write(self.identity.key.clone(), version, secret, |_, _, _| {});
         Ok(())
     }
 

@@ -1,7 +1,8 @@
 //! The member's Cluster on the hub, which on Karmada the agent makes itself.
 
-use super::{options::Reported, secrets};
+use super::secrets;
 use crate::Context;
+use crate::options::karmada::Reported;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, ResourceExt,

@@ -97,7 +97,7 @@ impl WorkHub for KarmadaHub {
         (LABELS, ANNOTATIONS)
     }
 
-    fn remark(&self, kinds: &[GroupVersionKind], generation: Option<i64>, status: &mut WorkStatus) {
+    fn set_extra_conditions(&self, kinds: &[GroupVersionKind], generation: Option<i64>, status: &mut WorkStatus) {
         match self.0.skipped(kinds).as_deref() {
             None => {}
             Some([]) => conditions::remove(&mut status.conditions, RETAIN_RULES_SKIPPED),
@@ -118,7 +118,7 @@ impl WorkHub for KarmadaHub {
         }
     }
 
-    async fn remarks_changed(&self) {
+    async fn extra_conditions_changed(&self) {
         self.0.changed.notified().await;
     }
 }

@@ -5,7 +5,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::watcher,
 };
-use lanyard_daemon::{Mirror, ObjectKey};
+use lanyard_daemon::{Cache, ObjectKey};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -24,8 +24,8 @@ const BUNDLED: &[(&str, &[&str])] = &[
 
 #[derive(Default)]
 pub struct Interpreters {
-    scripts: Mirror<Vec<Rule>>,
-    webhooks: Mirror<Vec<Rule>>,
+    scripts: Cache<Vec<Rule>>,
+    webhooks: Cache<Vec<Rule>>,
     pub changed: Notify,
 }
 
@@ -50,7 +50,7 @@ impl Rule {
 }
 
 impl Interpreters {
-    pub async fn follow(&self, hub: Client) -> ! {
+    pub async fn watch(&self, hub: Client) -> ! {
         let changed = |_: &ObjectKey, old: Option<&Vec<Rule>>, new: Option<&Vec<Rule>>| {
             if old != new {
                 self.changed.notify_one();
@@ -67,8 +67,8 @@ impl Interpreters {
         };
         let all = watcher::Config::default();
         tokio::select! {
-            never = self.scripts.follow(api(SCRIPTS), all.clone(), script_rules, changed) => never,
-            never = self.webhooks.follow(api(WEBHOOKS), all, webhook_rules, changed) => never,
+            never = self.scripts.watch(api(SCRIPTS), all.clone(), script_rules, changed) => never,
+            never = self.webhooks.watch(api(WEBHOOKS), all, webhook_rules, changed) => never,
             never = first_lists => never,
         }
     }
@@ -80,8 +80,8 @@ impl Interpreters {
     }
 
     fn source(&self, kind: &GroupVersionKind) -> Option<String> {
-        let find = |mirror: &Mirror<Vec<Rule>>, what: &str| {
-            let (key, _) = mirror.all().into_iter().find(|(_, rules)| rules.iter().any(|rule| rule.retains(kind)))?;
+        let find = |cache: &Cache<Vec<Rule>>, what: &str| {
+            let (key, _) = cache.all().into_iter().find(|(_, rules)| rules.iter().any(|rule| rule.retains(kind)))?;
             Some(format!("{what} {key}"))
         };
         let bundled =
@@ -117,11 +117,16 @@ fn only_retain_rules_count() {
     for (kind, customizations) in [("A", json!({"retention": {}})), ("B", json!({"healthInterpretation": {}}))] {
         let spec = json!({"target": {"apiVersion": "x.io/v1", "kind": kind}, "customizations": customizations});
         let script = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
-        interpreters.scripts.record(key(kind), Default::default(), script_rules(script));
+        interpreters.scripts.insert_own_write(key(kind), Default::default(), script_rules(script), |_, _, _| {});
     }
     let rule = |operation, kind| json!({"operations": [operation], "apiGroups": ["*"], "apiVersions": ["v1"], "kinds": [kind]});
     let hooks = json!({"metadata": {}, "webhooks": [{"rules": [rule("InterpretHealth", "B"), rule("*", "C")]}]});
-    interpreters.webhooks.record(key("w"), Default::default(), webhook_rules(serde_json::from_value(hooks).unwrap()));
+    interpreters.webhooks.insert_own_write(
+        key("w"),
+        Default::default(),
+        webhook_rules(serde_json::from_value(hooks).unwrap()),
+        |_, _, _| {},
+    );
 
     let source = |group, kind| interpreters.source(&GroupVersionKind::gvk(group, "v1", kind));
     assert_eq!(source("x.io", "A").unwrap(), "ResourceInterpreterCustomization A");

@@ -4,17 +4,14 @@ mod cluster;
 mod discovery;
 mod hub;
 mod interpreters;
-mod options;
 mod quantity;
 mod renewal;
 mod resources;
 mod retain;
 mod secrets;
 mod status;
-mod unused_flags;
 
-pub use options::KarmadaOptions;
-
+use crate::options::karmada::Controller;
 use crate::{Context, Options, Profile, status::Heartbeat, work};
 use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::Namespace;
@@ -25,7 +22,6 @@ use lanyard_daemon::{
     process::Daemon,
     retry::Backoff,
 };
-use options::Controller;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::{fmt::Debug, sync::Arc};
@@ -39,9 +35,9 @@ pub async fn prepare(daemon: &Daemon, options: &Options) -> anyhow::Result<()> {
     }
     options.karmada.check()?;
     options.karmada.config().await?;
-    let namespaces = Api::<Namespace>::all(daemon.link.client());
+    let namespaces = Api::<Namespace>::all(daemon.cluster.client());
     let namespace = json!({"metadata": {"name": options.daemon.namespace}});
-    let made = persist("make the agent's namespace", || get_or_create(&namespaces, &namespace));
+    let made = retry_for_ever("make the agent's namespace", || get_or_create(&namespaces, &namespace));
     if daemon.stopping.run_until_cancelled(made).await.is_some() {
         daemon.readiness.ready();
     }
@@ -57,13 +53,13 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         parts.spawn(renewal::run(context.clone()));
     }
     // No Work is applied until the Cluster is known to be this member's.
-    let cluster = persist("register the Cluster", || cluster::register(&context)).await?;
+    let cluster = retry_for_ever("register the Cluster", || cluster::register(&context)).await?;
     let owner = cluster.controller_owner_ref(&()).context("the hub's Cluster has no UID")?;
     if options.runs(Controller::Execution) {
         let interpreters = Arc::new(interpreters::Interpreters::default());
         parts.spawn(work::run(context.clone(), hub::KarmadaHub(interpreters.clone())));
         let hub = context.hub.client();
-        parts.spawn(async move { interpreters.follow(hub).await });
+        parts.spawn(async move { interpreters.watch(hub).await });
     }
     if options.runs(Controller::ClusterStatus) {
         let heartbeat = Heartbeat::new(context.hub.clone(), context.cluster().clone()).owned_by(owner.clone());
@@ -76,7 +72,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 }
 
 /// Tries until it works, and logs each new kind of failure.
-async fn persist<T, F: Future<Output = anyhow::Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
+async fn retry_for_ever<T, F: Future<Output = anyhow::Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
     persist_with(Backoff::default(), what, attempt).await
 }
 

@@ -15,7 +15,7 @@ use kube::{
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use lanyard_api::identity::{Mode, request};
-use lanyard_daemon::{Link, errors::found, retry::Backoff};
+use lanyard_daemon::{ReloadableClient, errors::found, retry::Backoff};
 use rcgen::KeyPair;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
@@ -128,7 +128,8 @@ async fn renew(context: &Context, old: Stored) -> anyhow::Result<Stored> {
     secret.data.get_or_insert_default().insert(SECRET.to_owned(), ByteString(serde_json::to_vec(&file)?));
     let new = Stored::new(context, secret, file).await?;
     // A hub's signer need not be an authority that its API server trusts, and the old certificate still works.
-    let namespaces = Api::<k8s_openapi::api::core::v1::Namespace>::all(Link::new(new.config.clone())?.client());
+    let namespaces =
+        Api::<k8s_openapi::api::core::v1::Namespace>::all(ReloadableClient::new(new.config.clone())?.client());
     namespaces.get_metadata(&context.cluster().namespace()).await.context("the hub refuses the new certificate")?;
     Stored::api(context).replace(SECRET, &PostParams::default(), &new.secret).await?;
     context.hub.replace(new.config.clone())?;

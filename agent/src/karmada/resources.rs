@@ -3,7 +3,7 @@
 use super::quantity::Amount;
 use k8s_openapi::api::core::v1;
 use kube::{Api, Client, Resource, api::ObjectMeta, runtime::watcher};
-use lanyard_daemon::{Mirror, ObjectKey};
+use lanyard_daemon::{Cache, ObjectKey};
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::{
@@ -55,15 +55,15 @@ enum Source {
 
 #[derive(Default)]
 pub struct Resources {
-    nodes: Mirror<Arc<Share>>,
-    pods: Mirror<Arc<Share>>,
+    nodes: Cache<Arc<Share>>,
+    pods: Cache<Arc<Share>>,
     /// Replicas ask for the same, so each distinct share is kept once.
     distinct: Mutex<HashSet<Arc<Share>>>,
     sums: Mutex<Summaries>,
 }
 
 impl Resources {
-    pub async fn follow(&self, member: Client) -> ! {
+    pub async fn watch(&self, member: Client) -> ! {
         let changed = |_: &ObjectKey, old: Option<&Arc<Share>>, new: Option<&Arc<Share>>| {
             let mut sums = self.sums.lock();
             old.into_iter().for_each(|share| sums.count(share, -1));
@@ -73,8 +73,8 @@ impl Resources {
         let unfinished = pages.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
         let (node, pod) = (|node: Node| self.keep(node.share()), |pod: Pod| self.keep(pod.share()));
         tokio::select! {
-            never = self.nodes.follow(Api::all(member.clone()), pages, node, changed) => never,
-            never = self.pods.follow(Api::all(member), unfinished, pod, changed) => never,
+            never = self.nodes.watch(Api::all(member.clone()), pages, node, changed) => never,
+            never = self.pods.watch(Api::all(member), unfinished, pod, changed) => never,
         }
     }
 

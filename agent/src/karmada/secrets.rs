@@ -1,7 +1,8 @@
 //! What the hub's proxy needs to reach the member. The names are karmada-agent's, which `unregister` removes.
 
-use super::{get_or_create, options::Reported, persist};
+use super::{get_or_create, retry_for_ever};
 use crate::Context;
+use crate::options::karmada::Reported;
 use anyhow::ensure;
 use k8s_openapi::{
     ByteString,
@@ -28,7 +29,7 @@ pub async fn report(context: Arc<Context>, owner: OwnerReference) -> anyhow::Res
     if !context.options.karmada.settings.report_secrets.contains(&Reported::None) {
         let reporter =
             Reporter { namespace: &context.options.karmada.settings.cluster_namespace, context: &context, owner };
-        persist("report the member's secrets", || reporter.report()).await;
+        retry_for_ever("report the member's secrets", || reporter.report()).await;
     }
     Ok(())
 }

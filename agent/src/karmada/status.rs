@@ -3,8 +3,8 @@
 use super::{
     cluster,
     discovery::Served,
-    persist,
     resources::{Resources, Summaries},
+    retry_for_ever,
 };
 use crate::{
     Context,
@@ -48,7 +48,7 @@ pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()
             let observed = observe(&context, &member, &mut probe, resources.as_ref()).await;
             // Bounded, so that what is sent after an outage is fresh.
             let period = settings.cluster_status_update_frequency;
-            let sent = persist("report the Cluster's status", || send(&context, id.as_deref(), &observed));
+            let sent = retry_for_ever("report the Cluster's status", || send(&context, id.as_deref(), &observed));
             if let Ok(result) = timeout(Duration::from_secs(30), sent).await {
                 result?;
                 sleep(period).await;
@@ -57,7 +57,7 @@ pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()
     };
     match &resources {
         Some(resources) => {
-            tokio::select! { result = report => result, never = resources.follow(member.clone()) => never }
+            tokio::select! { result = report => result, never = resources.watch(member.clone()) => never }
         }
         None => report.await,
     }

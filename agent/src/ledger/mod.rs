@@ -42,7 +42,7 @@ pub enum Urgency {
 
 pub struct Ledger<E> {
     book: Book,
-    state: Mutex<State<E>>,
+    state: Mutex<Pages<E>>,
     changed: Notify,
     /// A page has filled, or was written.
     advanced: Notify,
@@ -50,7 +50,7 @@ pub struct Ledger<E> {
     sharing: TaskTracker,
 }
 
-struct State<E> {
+struct Pages<E> {
     page_of: HashMap<Digest, u32>,
     pages: BTreeMap<u32, Page<E>>,
     with_room: BTreeSet<u32>,
@@ -80,7 +80,7 @@ impl<E: Entry> Ledger<E> {
         let book = Book::new(client, namespace, name);
         let mut backoff = Backoff::default();
         loop {
-            let mut state = State {
+            let mut state = Pages {
                 page_of: HashMap::new(),
                 pages: BTreeMap::new(),
                 with_room: BTreeSet::new(),
@@ -129,7 +129,7 @@ impl<E: Entry> Ledger<E> {
         }
     }
 
-    fn edit(&self, state: &mut State<E>, number: u32, edit: impl FnOnce(&mut Page<E>)) -> u64 {
+    fn edit(&self, state: &mut Pages<E>, number: u32, edit: impl FnOnce(&mut Page<E>)) -> u64 {
         let page = state.pages.entry(number).or_insert_with(|| Page::new(Stored::Absent));
         page.revision += 1;
         edit(page);
@@ -230,7 +230,7 @@ impl<E: Entry> Ledger<E> {
     }
 }
 
-impl<E: Entry> State<E> {
+impl<E: Entry> Pages<E> {
     fn find(&self, key: Digest) -> Option<&(Digest, u64, Arc<E>)> {
         self.pages.get(self.page_of.get(&key)?)?.entries.iter().find(|(other, ..)| *other == key)
     }

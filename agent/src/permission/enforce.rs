@@ -6,10 +6,10 @@ use super::{
     hub::{Hub, OnHub},
     jobs::{Jobs, Write},
     member::MemberCaches,
-    outcome::{Findings, ObjectState, Outcome},
+    outcome::{Findings, ObjectState, Outcome, Unrevoked},
     patience::Patience,
     report::Reporter,
-    revoke::{Revoked, Revoker, Suspect, end_sessions},
+    revoke::{Revoker, Suspect},
     rules::Grants,
     specs::{LastValidSpec, Specs},
     steps::{Grant, Observed, Step, Steps, steps},
@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     Context,
-    apply::{Claimed, Engine, ObjectId, Owner, Record},
+    apply::{Claimed, Engine, Owner, Record},
     ledger::Entry,
 };
+use futures::future::join;
 use jiff::Timestamp;
 use lanyard_api::permission::plan::Namespaces;
 use lanyard_daemon::{Next, Queue, errors::describe};
@@ -53,14 +54,12 @@ pub struct Enforcer<'a> {
     pub to_grant: &'a Queue<String>,
     pub sweeper: &'a Sweeper<'a>,
     pub reporter: &'a Reporter<'a>,
-    pub unfinished: Mutex<HashMap<String, Unfinished>>,
+    pub waits: Mutex<HashMap<String, Waits>>,
 }
 
-/// What one pass over a permission leaves for the next.
+/// What a permission's report is being held back for, from one pass to the next.
 #[derive(Default)]
-pub struct Unfinished {
-    /// Objects that were revoked, and whose sessions have yet to be ended.
-    sessions_to_end: BTreeSet<ObjectId>,
+pub struct Waits {
     for_grants: Patience,
     for_obstacle: Patience,
 }
@@ -90,15 +89,15 @@ struct Schedule {
 
 impl Enforcer<'_> {
     pub async fn enforce(&self, name: &str) -> Next {
-        let mut unfinished = self.unfinished.lock().remove(name).unwrap_or_default();
-        let schedule = self.pass(name, &mut unfinished).await;
-        if !unfinished.is_empty() {
-            self.unfinished.lock().insert(name.to_owned(), unfinished);
+        let mut waits = self.waits.lock().remove(name).unwrap_or_default();
+        let schedule = self.pass(name, &mut waits).await;
+        if !waits.is_empty() {
+            self.waits.lock().insert(name.to_owned(), waits);
         }
         schedule.next()
     }
 
-    async fn pass(&self, name: &str, unfinished: &mut Unfinished) -> Schedule {
+    async fn pass(&self, name: &str, waits: &mut Waits) -> Schedule {
         let mut schedule = Schedule::default();
         self.engine.first_lists().await;
         let grant_owner = self.member.grant_owner().await;
@@ -113,13 +112,13 @@ impl Enforcer<'_> {
 
         let owner = spec.as_ref().map(|spec| spec.owner.clone()).unwrap_or_default();
         let started = Instant::now();
-        let Steps { objects, wanted, next_expiry } = self.plan(spec.as_ref()).await;
+        let Steps { objects, wanted, next_expiry, .. } = self.plan(spec.as_ref()).await;
         let mut calls = self.claim(name, &owner, wanted);
         let planning_time = started.elapsed();
         self.sweeper.note_claimed(name);
 
         let stopped_attempt = self.jobs.restrict(name, &calls.allowed);
-        let Revoked { changed, mut unrevoked } = self.revoke(name, &calls, stopped_attempt.as_ref()).await;
+        let unrevoked = self.revoke(name, &calls, stopped_attempt.as_ref()).await;
         if is_answer_expected && !calls.grants.is_empty() {
             // The ledger may be from a backup, and hold a grant that the hub has revoked since.
             calls.grants.clear();
@@ -129,14 +128,12 @@ impl Enforcer<'_> {
         if is_granting {
             self.to_grant.add(name.to_owned());
         }
-        unfinished.sessions_to_end.extend(changed);
-        unrevoked.extend(end_sessions(self.context, &mut unfinished.sessions_to_end).await.err());
 
         let validate = spec.as_ref().is_some_and(|spec| spec.spec.validate == Some(true));
         let findings = Findings { validate, objects, unrevoked, obstacle: None };
         // An attempt that was stopped may have written more since the plan was made. Its end brings another pass.
         if stopped_attempt.is_none()
-            && let Some(findings) = self.complete(name, findings, unfinished, &mut schedule).await
+            && let Some(findings) = self.complete(name, findings, waits, &mut schedule).await
         {
             self.reporter.publish(name, outcome(&on_hub, spec.is_some(), findings));
         }
@@ -191,9 +188,9 @@ impl Enforcer<'_> {
         calls
     }
 
-    async fn revoke(&self, name: &str, calls: &Calls, stopped_attempt: Option<&CancellationToken>) -> Revoked {
+    async fn revoke(&self, name: &str, calls: &Calls, stopped_attempt: Option<&CancellationToken>) -> Vec<Unrevoked> {
         if calls.unwanted.is_empty() && calls.suspects.is_empty() {
-            return Revoked::default();
+            return Vec::new();
         }
         // The spec is saved first, so that a restart without the hub cannot bring back what this pass revokes. If that
         // fails, the revocation goes ahead, and is not confirmed until a later save succeeds.
@@ -207,8 +204,7 @@ impl Enforcer<'_> {
             }
             revoker.remove_excess(&calls.suspects, may_update).await;
         };
-        tokio::join!(revoker.delete(name, &calls.unwanted), narrow);
-        revoker.finish()
+        revoker.run(join(revoker.delete(name, &calls.unwanted), narrow)).await
     }
 
     /// Adds what else a report needs. Returns `None` if it is better to wait a moment for a fuller one.
@@ -216,11 +212,11 @@ impl Enforcer<'_> {
         &self,
         name: &str,
         mut findings: Findings,
-        unfinished: &mut Unfinished,
+        waits: &mut Waits,
         schedule: &mut Schedule,
     ) -> Option<Findings> {
         schedule.retry = !findings.unrevoked.is_empty();
-        let wait_for_grants = unfinished.for_grants.remaining(findings.has_pending(), REPORT_PENDING_AFTER);
+        let wait_for_grants = waits.for_grants.remaining(findings.has_pending(), REPORT_PENDING_AFTER);
         if findings.has_pending() {
             schedule.within(wait_for_grants.unwrap_or(REPORT_PROGRESS_EVERY));
         }
@@ -237,7 +233,7 @@ impl Enforcer<'_> {
             Leftovers::Unrevoked(leftovers) => findings.unrevoked.extend(leftovers),
         }
         schedule.retry |= obstacle.is_some();
-        let wait_for_obstacle = unfinished.for_obstacle.remaining(obstacle.is_some(), REPORT_OBSTACLE_AFTER);
+        let wait_for_obstacle = waits.for_obstacle.remaining(obstacle.is_some(), REPORT_OBSTACLE_AFTER);
         findings.obstacle = match obstacle {
             Some(Obstacle::Passing(_)) if wait_for_obstacle.is_some() && findings.unrevoked.is_empty() => return None,
             Some(Obstacle::Passing(why) | Obstacle::Failure(why)) => Some(why),
@@ -291,9 +287,9 @@ fn outcome(on_hub: &OnHub, has_spec: bool, findings: Findings) -> Option<Outcome
     was_looked_at.then(|| Outcome::new(permission, findings))
 }
 
-impl Unfinished {
+impl Waits {
     fn is_empty(&self) -> bool {
-        self.sessions_to_end.is_empty() && !self.for_grants.is_waiting() && !self.for_obstacle.is_waiting()
+        !self.for_grants.is_waiting() && !self.for_obstacle.is_waiting()
     }
 }
 

@@ -13,7 +13,7 @@ pub fn record_change(context: &Context, claimed: &Claimed, change: &Change) {
     match change {
         Change::None => {}
         Change::Applied => tracing::info!(object = ?wanted.id.to_string(), permission, "granted"),
-        Change::Deleted => record_revocation(permission, &wanted.id),
+        Change::Deleted | Change::DeletedAfterTimeout => record_revocation(permission, &wanted.id),
         Change::Repaired(uid) => {
             let message =
                 format!("It was changed or deleted, and is back as the ClusterPermission {permission} has it");

@@ -10,7 +10,7 @@ use lanyard_api::{
     permission::{ClusterPermission, ClusterPermissionSpec, ClusterPermissionStatus, plan},
     raw::Raw,
 };
-use lanyard_daemon::{Mirror, ObjectKey, Queue, mirror::Version, read};
+use lanyard_daemon::{Cache, ObjectKey, Queue, cache::Version, read};
 use parking_lot::Mutex;
 use std::{collections::HashSet, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout_at};
@@ -42,7 +42,7 @@ pub enum OnHub {
 pub struct Hub<'a> {
     context: &'a Context,
     pub api: Api<Raw<ClusterPermission>>,
-    cache: Mirror<CachedPermission>,
+    cache: Cache<CachedPermission>,
     /// Names that a live read has found to be gone, until a pass has acted on that.
     gone: Mutex<HashSet<String>>,
     first_answer_due: Instant,
@@ -54,7 +54,7 @@ impl<'a> Hub<'a> {
         Self {
             context,
             api: Api::namespaced(context.hub.client(), &context.cluster().namespace()),
-            cache: Mirror::default(),
+            cache: Cache::default(),
             gone: Mutex::default(),
             first_answer_due: Instant::now() + FIRST_ANSWER_WITHIN,
             to_enforce,
@@ -70,7 +70,7 @@ impl<'a> Hub<'a> {
             to_report.add(key.name.clone());
         };
         let config = watcher::Config::default().page_size(50);
-        self.cache.follow(self.api.clone(), config, CachedPermission::from, changed).await
+        self.cache.watch(self.api.clone(), config, CachedPermission::from, changed).await
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<CachedPermission>> {
@@ -130,14 +130,11 @@ impl<'a> Hub<'a> {
         Ok(is_gone)
     }
 
-    /// The watch will skip this version and all before it, so an edit that the answer shows is acted on here.
     pub fn insert_own_write(&self, written: Raw<ClusterPermission>) {
-        let version = Version::of(&written.metadata);
-        let written = Arc::new(CachedPermission::from(written));
-        let name = &written.owner.name;
-        let old = self.get(name);
-        self.cache.record_shared(self.key(name), version, written.clone());
-        self.enqueue_if_changed(name, old.as_deref(), Some(&written));
+        let (key, version) = (ObjectKey::of(&written.metadata), Version::of(&written.metadata));
+        self.cache.insert_own_write(key, version, CachedPermission::from(written), |key, old, new| {
+            self.enqueue_if_changed(&key.name, old, new);
+        });
     }
 
     fn enqueue_if_changed(&self, name: &str, old: Option<&CachedPermission>, new: Option<&CachedPermission>) {

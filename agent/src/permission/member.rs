@@ -9,7 +9,7 @@ use lanyard_api::{
     markers::GRANT_OWNER,
     permission::plan::{RbacKind, RbacRef},
 };
-use lanyard_daemon::{Mirror, ObjectKey};
+use lanyard_daemon::{Cache, ObjectKey};
 use std::{collections::BTreeMap, fmt::Debug};
 use tokio::sync::Notify;
 
@@ -49,18 +49,18 @@ impl MemberCaches {
 }
 
 pub struct OnDemand<V> {
-    cache: Mirror<V>,
+    cache: Cache<V>,
     needed: Notify,
 }
 
 impl<V> Default for OnDemand<V> {
     fn default() -> Self {
-        Self { cache: Mirror::default(), needed: Notify::new() }
+        Self { cache: Cache::default(), needed: Notify::new() }
     }
 }
 
 impl<V: PartialEq> OnDemand<V> {
-    pub async fn get(&self) -> &Mirror<V> {
+    pub async fn get(&self) -> &Cache<V> {
         self.needed.notify_one();
         self.cache.synced().await;
         &self.cache
@@ -78,6 +78,6 @@ impl<V: PartialEq> OnDemand<V> {
                 changed();
             }
         };
-        self.cache.follow(api, watcher::Config::default(), |object| reduce(object.metadata), changed).await
+        self.cache.watch(api, watcher::Config::default(), |object| reduce(object.metadata), changed).await
     }
 }

@@ -14,12 +14,13 @@ mod patience;
 mod report;
 mod revoke;
 mod rules;
+mod sessions;
 mod specs;
 mod steps;
 mod sweep;
 
 use crate::{
-    Context,
+    Context, Membership,
     apply::{Engine, Holder},
 };
 use enforce::Enforcer;
@@ -54,18 +55,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let sweeper = &Sweeper::new(context, engine, to_enforce);
     let reporter = &Reporter::new(hub, specs, to_report);
     let granter = Granter { context, engine, specs, jobs, to_enforce };
-    let enforcer = &Enforcer {
-        context,
-        hub,
-        member,
-        engine,
-        specs,
-        jobs,
-        to_grant,
-        sweeper,
-        reporter,
-        unfinished: Default::default(),
-    };
+    let enforcer =
+        &Enforcer { context, hub, member, engine, specs, jobs, to_grant, sweeper, reporter, waits: Default::default() };
 
     let all_names = || -> HashSet<_> { specs.names().chain(hub.names()).chain(engine.claims().owners()).collect() };
     let enforce_all = || all_names().into_iter().for_each(|name| to_enforce.add(Holder::Owner(name)));
@@ -78,6 +69,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         specs.names().for_each(|name| to_report.add(name));
         pending().await
     };
+    // This does not wait for the agent to store that it has left, because that write can fail.
+    let revoke_at_departure = async {
+        let _ = context.membership.subscribe().wait_for(|membership| *membership == Membership::Departed).await;
+        enforce_all();
+        pending().await
+    };
     let enforce = |holder| async move {
         Ok(match holder {
             Holder::Owner(name) => enforcer.enforce(&name).await,
@@ -85,10 +82,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         })
     };
     let member_client = context.member.client();
-    let until_stopped = async { tokio::join!(engine.run(context), specs.keep_saved(context)) };
+    let _ledger_is_unsaved = context.draining.token();
+    let until_stopped = async { tokio::join!(engine.run(&context.stopping), specs.keep_saved(&context.stopping)) };
     tokio::select! {
         _ = until_stopped => Ok(()),
         never = start => never,
+        never = revoke_at_departure => never,
         never = hub.watch(to_report) => never,
         never = member.watch(&member_client, enforce_all) => never,
         never = to_enforce.run("ClusterPermission", PASSES_AT_ONCE, enforce) => never,
@@ -98,7 +97,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 }
 
 async fn open_ledger(context: &Context, to_enforce: &Queue<Holder>) -> (Specs, Engine<Grants>) {
-    let open = async { tokio::join!(Specs::open(context), Engine::open(context, Grants, to_enforce.clone())) };
+    let open = async {
+        tokio::join!(
+            Specs::open(context),
+            Engine::open(context.member.client(), context.namespace(), Grants, to_enforce.clone())
+        )
+    };
     let say_so_if_slow = async {
         tokio::time::sleep(OPEN_WITHIN).await;
         context.report.send_modify(|report| report.ledger_is_unreadable = true);

@@ -26,6 +26,8 @@ pub enum ObjectState {
     NamespaceMissing,
     Conflict(String),
     Forbidden(String),
+    /// It allows more than it should, and could be neither changed nor deleted.
+    NotRevoked(String),
     Failed(String),
 }
 
@@ -34,6 +36,7 @@ impl From<ApplyError> for ObjectState {
         match &error {
             ApplyError::Foreign(_) | ApplyError::Shared(_) => Self::Conflict(error.to_string()),
             ApplyError::Api(cause) if code(cause) == Some(403) => Self::Forbidden(error.to_string()),
+            ApplyError::NotRevoked(_) => Self::NotRevoked(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }
@@ -54,7 +57,7 @@ impl ObjectState {
             }
             Self::Conflict(why) => (reason::CONFLICT, why.clone()),
             Self::Forbidden(why) => (reason::FORBIDDEN, why.clone()),
-            Self::Failed(why) => (reason::OBJECT_FAILED, why.clone()),
+            Self::NotRevoked(why) | Self::Failed(why) => (reason::OBJECT_FAILED, why.clone()),
         }
     }
 }
@@ -169,7 +172,7 @@ impl Outcome {
         } else if failed.peek().is_some() {
             let failed =
                 failed.map(|(reference, object)| short(&object_id(reference), &object.state.explain(reference).1));
-            (reason::FAILED, format!("Not on the member: {}", first_few(failed, 3)))
+            (reason::FAILED, format!("Not applied: {}", first_few(failed, 3)))
         } else {
             (reason::COMPLETE, "The member has exactly these roles and bindings".to_owned())
         }

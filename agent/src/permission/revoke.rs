@@ -1,6 +1,6 @@
-//! Taking access away from one permission's objects. No call here waits for a grant.
+//! Taking access away. No call here waits for a grant.
 
-use super::{events, outcome::Unrevoked, rules::Grants};
+use super::{events, outcome::Unrevoked, rules::Grants, sessions::Changed};
 use crate::{
     Context,
     apply::{ApplyError, Change, Claimed, Disposal, Engine, ObjectId, Record},
@@ -9,7 +9,13 @@ use crate::{
 use futures::{StreamExt, stream};
 use lanyard_api::permission::plan::RbacRef;
 use parking_lot::Mutex;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 const OBJECTS_AT_ONCE: usize = 16;
 
@@ -21,24 +27,53 @@ pub struct Suspect {
     pub pending_role: Option<RbacRef>,
 }
 
-/// What one pass took away, and what it could not.
-#[derive(Default)]
-pub struct Revoked {
-    pub changed: Vec<ObjectId>,
-    pub unrevoked: Vec<Unrevoked>,
-}
-
 pub struct Revoker<'a> {
     context: &'a Context,
     engine: &'a Engine<Grants>,
-    revoked: Mutex<Revoked>,
+    changed: Changed,
+    unrevoked: Mutex<Vec<Unrevoked>>,
     /// The objects that are ours, and are now known to allow no more than they should.
     cleared: Mutex<BTreeSet<RbacRef>>,
+    /// Once one update has timed out, waiting for each of the others would only prolong the access.
+    updates_hang: AtomicBool,
 }
 
 impl<'a> Revoker<'a> {
     pub fn new(context: &'a Context, engine: &'a Engine<Grants>) -> Self {
-        Self { context, engine, revoked: Mutex::default(), cleared: Mutex::default() }
+        Self {
+            context,
+            engine,
+            changed: Changed::default(),
+            unrevoked: Mutex::default(),
+            cleared: Mutex::default(),
+            updates_hang: AtomicBool::new(false),
+        }
+    }
+
+    /// Runs calls of the methods below, and ends the sessions that they leave without a right.
+    /// Returns what could not be revoked.
+    pub async fn run(&self, calls: impl Future) -> Vec<Unrevoked> {
+        let end_sessions = |ids: Vec<_>| async move { self.context.sessions.end_refused(&ids).await };
+        self.changed.ending_sessions(calls, end_sessions).await;
+        let mut unrevoked = std::mem::take(&mut *self.unrevoked.lock());
+        // The calls end in any order, and the status must not change with it.
+        unrevoked.sort_by(|a, b| a.id.cmp(&b.id));
+        unrevoked
+    }
+
+    pub async fn delete_leftovers(&self) {
+        let deletions =
+            stream::iter(self.engine.leftovers()).for_each_concurrent(OBJECTS_AT_ONCE, |leftover| async move {
+                match self.engine.delete_leftover(&leftover).await {
+                    Ok(true) => {
+                        events::record_deleted_leftover(self.context, &leftover);
+                        self.changed.add(&leftover.id);
+                    }
+                    Ok(false) => {}
+                    Err(error) => self.record_failure(&leftover.id, &error),
+                }
+            });
+        deletions.await;
     }
 
     pub async fn delete(&self, name: &str, unwanted: &[Arc<Record>]) {
@@ -48,7 +83,7 @@ impl<'a> Revoker<'a> {
                     if record.applied.is_some() {
                         events::record_revocation(name, &record.id);
                     }
-                    self.revoked.lock().changed.push(record.id.clone());
+                    self.changed.add(&record.id);
                 }
                 Err(error) => self.record_failure(&record.id, &error),
             }
@@ -68,21 +103,16 @@ impl<'a> Revoker<'a> {
         }
     }
 
-    pub fn finish(self) -> Revoked {
-        let mut revoked = self.revoked.into_inner();
-        // The calls end in any order, and the status must not change with it.
-        revoked.unrevoked.sort_by(|a, b| a.id.cmp(&b.id));
-        revoked
-    }
-
     async fn remove_excess_of(&self, suspect: &Suspect, may_update: bool) {
         let id = &suspect.claimed.wanted().id;
+        let may_update = may_update && !self.updates_hang.load(Ordering::Relaxed);
         match self.engine.remove_excess(&suspect.claimed, may_update).await {
             Ok(change) => {
+                self.updates_hang.fetch_or(change == Change::DeletedAfterTimeout, Ordering::Relaxed);
                 events::record_change(self.context, &suspect.claimed, &change);
                 self.cleared.lock().insert(suspect.reference.clone());
                 if change != Change::None {
-                    self.revoked.lock().changed.push(id.clone());
+                    self.changed.add(id);
                 }
             }
             // Nothing of ours stands there. The grant that follows reports the conflict.
@@ -92,15 +122,8 @@ impl<'a> Revoker<'a> {
     }
 
     fn record_failure(&self, id: &ObjectId, error: &ApplyError) {
-        self.revoked.lock().unrevoked.push(Unrevoked { id: id.clone(), why: error.to_string() });
+        // A call that failed may still have taken effect.
+        self.changed.add(id);
+        self.unrevoked.lock().push(Unrevoked { id: id.clone(), why: error.to_string() });
     }
-}
-
-/// Ends the gateway's sessions that lost their right with the objects in `changed`, and then empties that list.
-pub async fn end_sessions(context: &Context, changed: &mut BTreeSet<ObjectId>) -> Result<(), Unrevoked> {
-    let ids: Vec<_> = changed.iter().cloned().collect();
-    let Some(first) = ids.first() else { return Ok(()) };
-    context.sessions.end_refused(&ids).await.map_err(|why| Unrevoked { id: first.clone(), why })?;
-    changed.clear();
-    Ok(())
 }

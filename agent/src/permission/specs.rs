@@ -9,6 +9,7 @@ use crate::{
 use lanyard_api::permission::ClusterPermissionSpec;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
 /// This type is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,9 +41,8 @@ impl Specs {
     }
 
     /// Saves what nobody waits for. Returns when the agent is stopping and all is saved.
-    pub async fn keep_saved(&self, context: &Context) {
-        let _unsaved = context.draining.token();
-        self.0.keep_saved(&context.stopping).await;
+    pub async fn keep_saved(&self, stopping: &CancellationToken) {
+        self.0.keep_saved(stopping).await;
     }
 
     pub fn contains(&self, name: &str) -> bool {

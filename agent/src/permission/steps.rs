@@ -14,7 +14,7 @@ use lanyard_api::{
         plan::{self, Namespaces, RbacKind, RbacRef},
     },
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Selectors can multiply a small spec past the agent's memory.
 const MAX_EXPANSION: usize = 20_000;
@@ -50,6 +50,8 @@ pub struct Steps {
     /// Roles come before bindings. Whatever else the permission has on the member is revoked.
     pub wanted: Vec<Step>,
     pub next_expiry: Option<Timestamp>,
+    /// The roles that are ours and that allow no more than is written, even if their last update failed.
+    safe_roles: BTreeSet<RbacRef>,
 }
 
 pub fn steps(
@@ -103,24 +105,32 @@ impl Steps {
         role: Option<&RbacRef>,
         observe: impl Fn(&Wanted) -> Observed,
     ) -> ObjectState {
+        let role_has_failed = role.and_then(|role| self.objects.get(role)).is_some_and(|role| role.state.is_failure());
         let grant = match role.and_then(|role| self.objects.get_key_value(role)) {
             // A role of that name that is not ours may allow anything.
-            Some((_, own_role)) if own_role.state.is_failure() => {
-                return ObjectState::Conflict("it is withheld until its role is applied".to_owned());
-            }
-            Some((role, own_role)) if own_role.state == ObjectState::Pending => Grant::AfterRole(role.clone()),
+            Some((role, _)) if role_has_failed && !self.safe_roles.contains(role) => return withheld(),
+            Some((role, own_role)) if own_role.state != ObjectState::Applied => Grant::AfterRole(role.clone()),
             _ => Grant::Now,
         };
         let Observed { drift, failure } = observe(&wanted);
-        let may_have_excess = drift == Drift::Differs;
+        let may_have_excess = matches!(drift, Drift::Outdated | Drift::Differs);
+        // If an outdated role allowed too much, it would have been deleted, or reported as not revoked.
+        if role.is_none() && drift == Drift::Outdated && !matches!(failure, Some(ObjectState::NotRevoked(_))) {
+            self.safe_roles.insert(reference.clone());
+        }
         let (state, grant) = match drift {
             Drift::None => (ObjectState::Applied, Grant::NotNeeded),
             Drift::HeldBy(other) => (ApplyError::Shared(other).into(), Grant::NotNeeded),
-            Drift::Absent | Drift::Differs => (failure.unwrap_or(ObjectState::Pending), grant),
+            _ if role_has_failed => (withheld(), grant),
+            Drift::Absent | Drift::Outdated | Drift::Differs => (failure.unwrap_or(ObjectState::Pending), grant),
         };
         self.wanted.push(Step { reference: reference.clone(), wanted, may_have_excess, grant });
         state
     }
+}
+
+fn withheld() -> ObjectState {
+    ObjectState::Conflict("it is withheld until its role is applied".to_owned())
 }
 
 /// The object to apply, or why there is none.
@@ -200,11 +210,20 @@ mod tests {
     fn a_binding_to_a_role_that_failed_is_not_wanted() {
         let failed = || Observed { drift: Drift::Absent, failure: Some(ObjectState::Conflict("foreign".to_owned())) };
         let held = || observed(Drift::HeldBy("other".to_owned()));
-        for steps in [binding_to_own_role(failed), binding_to_own_role(held)] {
+        let too_wide = || Observed { drift: Drift::Outdated, failure: Some(ObjectState::NotRevoked(String::new())) };
+        for steps in [binding_to_own_role(failed), binding_to_own_role(held), binding_to_own_role(too_wide)] {
             let kinds: Vec<_> = steps.wanted.iter().map(|step| step.reference.kind).collect();
             assert_eq!(kinds, [RbacKind::ClusterRole]);
             assert!(steps.objects.values().all(|object| object.state.is_failure()));
         }
+    }
+
+    #[test]
+    fn a_binding_stays_wanted_when_its_role_only_failed_to_get_a_new_rule() {
+        let failure = Some(ObjectState::Failed("500".to_owned()));
+        let steps = binding_to_own_role(|| Observed { drift: Drift::Outdated, failure: failure.clone() });
+        let [role, binding] = steps.wanted.as_slice() else { panic!("expected two steps") };
+        assert_eq!(binding.grant, Grant::AfterRole(role.reference.clone()));
     }
 
     #[test]

@@ -1,16 +1,13 @@
 //! Deleting leftovers: grants that Lanyard once made and that no permission wants, as a backup tool restores them.
 
-use super::{events, outcome::Unrevoked, revoke::end_sessions, rules::Grants};
+use super::{outcome::Unrevoked, revoke::Revoker, rules::Grants};
 use crate::{
     Context,
-    apply::{Engine, Holder, ObjectId},
+    apply::{Engine, Holder},
 };
-use futures::{StreamExt, stream};
 use lanyard_daemon::{Next, Queue};
 use parking_lot::Mutex;
-use std::collections::{BTreeSet, HashSet};
-
-const OBJECTS_AT_ONCE: usize = 16;
+use std::collections::HashSet;
 
 /// Whether leftovers keep revocations from being confirmed. Any of them may once have been any permission's.
 pub enum Leftovers {
@@ -23,17 +20,16 @@ pub struct Sweeper<'a> {
     context: &'a Context,
     engine: &'a Engine<Grants>,
     to_enforce: &'a Queue<Holder>,
-    state: Mutex<State>,
+    state: Mutex<Progress>,
 }
 
 #[derive(Default)]
-struct State {
+struct Progress {
     /// The permissions that have yet to claim their objects since the agent started; `None` until they are known.
     /// A grant that the ledger has lost would look like a leftover before that.
     unclaimed: Option<HashSet<String>>,
     is_sweeping: bool,
     unrevoked: Vec<Unrevoked>,
-    sessions_to_end: BTreeSet<ObjectId>,
 }
 
 impl<'a> Sweeper<'a> {
@@ -73,16 +69,12 @@ impl<'a> Sweeper<'a> {
     /// Calls `on_change` if the permissions' reports are now out of date.
     pub async fn sweep(&self, on_change: impl Fn()) -> Next {
         self.engine.first_lists().await;
-        let mut changed = {
-            let mut state = self.state.lock();
-            if !state.unclaimed.as_ref().is_some_and(HashSet::is_empty) {
-                return Next::Done;
-            }
-            state.is_sweeping = true;
-            std::mem::take(&mut state.sessions_to_end)
-        };
-        let mut unrevoked = self.delete_leftovers(&mut changed).await;
-        unrevoked.extend(end_sessions(self.context, &mut changed).await.err());
+        if !self.state.lock().unclaimed.as_ref().is_some_and(HashSet::is_empty) {
+            return Next::Done;
+        }
+        self.state.lock().is_sweeping = true;
+        let revoker = Revoker::new(self.context, self.engine);
+        let unrevoked = revoker.run(revoker.delete_leftovers()).await;
 
         let mut state = self.state.lock();
         if state.unrevoked != unrevoked {
@@ -92,29 +84,7 @@ impl<'a> Sweeper<'a> {
             on_change();
         }
         state.is_sweeping = false;
-        state.sessions_to_end = changed;
         state.unrevoked = unrevoked;
         if state.unrevoked.is_empty() { Next::Done } else { Next::Retry }
-    }
-
-    async fn delete_leftovers(&self, deleted: &mut BTreeSet<ObjectId>) -> Vec<Unrevoked> {
-        let deletions = stream::iter(self.engine.leftovers()).map(|leftover| async move {
-            let result = self.engine.delete_leftover(&leftover).await;
-            (leftover, result)
-        });
-        let mut deletions = deletions.buffer_unordered(OBJECTS_AT_ONCE);
-        let mut unrevoked = Vec::new();
-        while let Some((leftover, result)) = deletions.next().await {
-            match result {
-                Ok(true) => {
-                    events::record_deleted_leftover(self.context, &leftover);
-                    deleted.insert(leftover.id);
-                }
-                Ok(false) => {}
-                Err(error) => unrevoked.push(Unrevoked { id: leftover.id, why: error.to_string() }),
-            }
-        }
-        unrevoked.sort_by(|a, b| a.id.cmp(&b.id));
-        unrevoked
     }
 }

@@ -14,7 +14,7 @@ use lanyard_api::{
     markers::HEARTBEAT_NAMESPACE,
 };
 use lanyard_daemon::{
-    Link,
+    ReloadableClient,
     errors::{code, describe, found},
     metrics,
     read::{self, Guarded},
@@ -34,7 +34,7 @@ static FAILURES: LazyLock<Counter> =
 
 /// Uses only get, create and update, which is all that a Karmada hub allows.
 pub struct Heartbeat {
-    hub: Link,
+    hub: ReloadableClient,
     cluster: ClusterName,
     owner: Option<OwnerReference>,
     /// The hub's answer to the last beat, which saves a read before each write.
@@ -44,7 +44,7 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn new(hub: Link, cluster: ClusterName) -> Self {
+    pub fn new(hub: ReloadableClient, cluster: ClusterName) -> Self {
         Self { hub, cluster, owner: None, last: None, last_is_current: false }
     }
 

@@ -2,11 +2,9 @@
 
 mod heartbeat;
 mod member;
-mod watches;
 
 pub use heartbeat::Heartbeat;
 pub use member::{MemberHealth, MemberProbe};
-pub use watches::HubWatches;
 
 use crate::{Context, Profile, Report};
 use jiff::Timestamp;
@@ -21,9 +19,9 @@ use lanyard_api::{
     conditions,
 };
 use lanyard_daemon::{
-    Mirror, Next, ObjectKey, Queue,
+    Cache, Next, ObjectKey, Queue,
+    cache::Version,
     errors::code,
-    mirror::Version,
     read::{self, Guarded},
 };
 use parking_lot::Mutex;
@@ -42,7 +40,7 @@ const POLL_WATCHES_EVERY: Duration = Duration::from_millis(250);
 struct Reporter {
     context: Arc<Context>,
     api: Api<Cluster>,
-    cluster: Mirror<Cluster>,
+    cluster: Cache<Cluster>,
     health: Mutex<Option<MemberHealth>>,
     /// Since when the hub has accepted every heartbeat.
     beating_since: Mutex<Option<Instant>>,
@@ -57,7 +55,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let reporter = Reporter {
         context: context.clone(),
         api: Api::all(context.hub.client()),
-        cluster: Mirror::default(),
+        cluster: Cache::default(),
         health: Mutex::default(),
         beating_since: Mutex::default(),
         started: Instant::now(),
@@ -87,7 +85,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         never = heartbeat => never,
         never = probe => never,
         () = reports => Ok(()),
-        never = reporter.cluster.follow(reporter.api.clone(), only_ours, |cluster| cluster, |_, _, _| look_again()) => never,
+        never = reporter.cluster.watch(reporter.api.clone(), only_ours, |cluster| cluster, |_, _, _| look_again()) => never,
         never = queue.run("cluster status", 1, |key| reporter.send(key)) => never,
     }
 }
@@ -102,7 +100,7 @@ impl Reporter {
         if watches_have_retried && self.cluster.state().borrow().error.is_some() {
             // The agent must be able to report that its watches fail, and this may be one of them.
             if let Some(live) = read::get(&self.api, &key.name).await? {
-                self.record(live);
+                self.insert(live);
             }
         }
         let Some(cluster) = self.cluster.get(&key) else { return Ok(Next::Done) };
@@ -130,16 +128,18 @@ impl Reporter {
         let version = &cluster.metadata.resource_version;
         let patch = json!({"metadata": {"resourceVersion": version}, "status": merge_patch(&status)});
         match read::guarded(&self.api).patch_status(&key.name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            Ok(written) => self.record(written),
+            Ok(written) => self.insert(written),
             Err(error) if code(&error) == Some(409) => return Ok(Next::Retry),
             Err(error) => return Err(error.into()),
         }
         Ok(next)
     }
 
-    fn record(&self, cluster: Guarded<Cluster>) {
+    fn insert(&self, cluster: Guarded<Cluster>) {
         if let Guarded::Decoded(cluster) = cluster {
-            self.cluster.record(ObjectKey::of(&cluster.metadata), Version::of(&cluster.metadata), cluster);
+            let (key, version) = (ObjectKey::of(&cluster.metadata), Version::of(&cluster.metadata));
+            // Each caller has just compared this very version, or is about to.
+            self.cluster.insert_own_write(key, version, cluster, |_, _, _| {});
         }
     }
 }

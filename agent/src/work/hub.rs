@@ -52,11 +52,11 @@ pub trait WorkHub: Send + Sync + 'static {
         (&[], &[])
     }
 
-    /// Adds the hub's own remarks to a Work's status, given the kinds in the Work.
-    fn remark(&self, _kinds: &[GroupVersionKind], _generation: Option<i64>, _status: &mut WorkStatus) {}
+    /// Adds the hub's own conditions to a Work's status, given the kinds in the Work.
+    fn set_extra_conditions(&self, _kinds: &[GroupVersionKind], _generation: Option<i64>, _status: &mut WorkStatus) {}
 
-    /// Resolves when [`WorkHub::remark`] may have something else to say.
-    fn remarks_changed(&self) -> impl Future<Output = ()> + Send {
+    /// Resolves when [`WorkHub::set_extra_conditions`] may give another result.
+    fn extra_conditions_changed(&self) -> impl Future<Output = ()> + Send {
         std::future::pending()
     }
 }

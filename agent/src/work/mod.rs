@@ -1,151 +1,93 @@
-//! Works: pull them, apply their manifests, and report. Workloads fail safe by staying.
+//! Works: watch them, apply their manifests, and report. When in doubt, a workload stays.
 
+mod cached;
 mod health;
 mod hub;
 mod manifest;
-mod object;
+mod orphans;
 mod prune;
 mod reconcile;
 mod removal;
+mod resolve;
 mod rules;
 mod status;
+mod works;
 
 pub use hub::{LanyardHub, WorkHub};
 
 use crate::{
     Context,
-    apply::{Engine, Holder, Record},
-    ledger::Entry,
+    apply::{Engine, Holder},
 };
-use kube::{Api, runtime::watcher};
-use lanyard_api::cluster::{Orphan, Orphans};
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, metrics};
-use object::{Pulled, WireWork};
-use parking_lot::Mutex;
+use lanyard_daemon::{Next, Queue, metrics};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use reconcile::Reconciler;
+use removal::Remover;
 use rules::Workloads;
 use std::{
-    collections::HashSet,
     sync::{Arc, LazyLock},
     time::Duration,
 };
+use works::Works;
 
 const WORKS_AT_ONCE: usize = 48;
 /// With those that are slow, as they are behind a webhook that hangs.
 const WORKS_AT_MOST: usize = 1024;
+/// Objects of one Work in flight at once.
+const OBJECTS_AT_ONCE: usize = 8;
 /// How late a failed manifest may notice that its cause is gone.
 const RETRY_CAP: Duration = Duration::from_secs(30);
-/// Nothing is applied before the first page is in.
-const PAGE: u32 = 50;
 
 static PASSES: LazyLock<Family<[(&str, &str); 1], Counter>> =
     LazyLock::new(|| metrics::register("work_passes", "Passes over a Work, by whether it needs another"));
 static WAITING: LazyLock<Gauge> = LazyLock::new(|| metrics::register("works_waiting", "Works queued for a pass"));
-static ORPHANS: LazyLock<Gauge> = LazyLock::new(|| metrics::register("orphans", "Applied objects that no Work lists"));
-
-struct Works<H: WorkHub> {
-    context: Arc<Context>,
-    api: Api<WireWork>,
-    works: Mirror<Pulled>,
-    queue: Queue<Holder>,
-    /// The Works whose status is being written, so that the echo of that write does not cut a backoff short.
-    reporting: Mutex<HashSet<String>>,
-    engine: Engine<Workloads<H>>,
-}
 
 pub async fn run(context: Arc<Context>, hub: impl WorkHub) -> anyhow::Result<()> {
-    let queue = Queue::new(RETRY_CAP);
-    let engine = Engine::open(&context, Workloads(hub), queue.clone()).await;
-    let api = Api::namespaced(context.hub.client(), &context.cluster().namespace());
-    let this =
-        Works { context, api, works: Mirror::default(), queue: queue.clone(), reporting: Mutex::default(), engine };
+    let context = &*context;
+    let queue = &Queue::new(RETRY_CAP);
+    let engine = &Engine::open(context.member.client(), context.namespace(), Workloads { hub }, queue.clone()).await;
+    let works = &Works::new(context, queue.clone());
+    let reconciler = &Reconciler { context, works, engine, remover: Remover { context, works, engine } };
     queue.add(Holder::Nobody);
+    let _ledger_is_unsaved = context.draining.token();
 
-    this.context.hub_watches.track("Works", this.works.state());
-    let pull = async {
-        this.context.hub.ready().await;
-        let changed = |key: &ObjectKey, old: Option<&Pulled>, new: Option<&Pulled>| {
-            let is_same = old.zip(new).is_some_and(|(old, new)| old.asks_the_same_as(new));
-            if !(is_same && this.reporting.lock().contains(&key.name)) {
-                queue.add(Holder::owner(&key.name));
-            }
-            WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
-        };
-        this.works.follow(this.api.clone(), watcher::Config::default().page_size(PAGE), |wire| wire.work, changed).await
+    let count_waiting = || {
+        WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
     };
-    let find_missing = async {
-        this.works.synced().await;
-        let is_missing = |name: &String| this.works.get(&ObjectKey::cluster_scoped(name)).is_none();
-        this.engine.claims().owners().into_iter().filter(is_missing).for_each(|name| queue.add(Holder::Owner(name)));
+    // The watch says nothing of a Work that went while the agent was down.
+    let enqueue_missing = async {
+        works.synced().await;
+        for name in engine.claims().owners() {
+            if works.get(&name).is_none() {
+                queue.add(Holder::Owner(name));
+            }
+        }
         std::future::pending().await
     };
-    let follow_remarks = async {
+    let refresh_extra_conditions = async {
         loop {
-            this.hub().remarks_changed().await;
-            this.works.all().into_iter().for_each(|(key, _)| queue.add(Holder::Owner(key.name)));
+            engine.rules().hub.extra_conditions_changed().await;
+            works.enqueue_all();
         }
     };
-    let (this, queue) = (&this, &queue);
     let pass = |holder: Holder| async move {
-        WAITING.set(queue.waiting().try_into().unwrap_or(i64::MAX));
-        let Holder::Owner(name) = holder else { return this.report_orphans().await };
-        let had_orphans = this.context.report.borrow().orphans.as_ref().is_some_and(|orphans| orphans.count > 0);
-        let result = this.reconcile(&name).await;
+        count_waiting();
+        let Holder::Owner(name) = holder else { return Ok(orphans::report(context, engine).await) };
+        let had_orphans = orphans::any_reported(context);
+        let result = reconciler.reconcile(&name).await;
         if had_orphans {
             // It may have adopted one.
             queue.add(Holder::Nobody);
         }
-        PASSES.get_or_create(&[("result", if matches!(result, Ok(Next::Done)) { "done" } else { "retry" })]).inc();
+        let label = if matches!(result, Ok(Next::Done)) { "done" } else { "retry" };
+        PASSES.get_or_create(&[("result", label)]).inc();
         result
     };
     tokio::select! {
-        never = pull => never,
-        never = find_missing => never,
-        never = follow_remarks => never,
-        () = this.engine.run(&this.context) => Ok(()),
+        never = works.watch(context, count_waiting) => never,
+        never = enqueue_missing => never,
+        never = refresh_extra_conditions => never,
+        () = engine.run(&context.stopping) => Ok(()),
         never = queue.run_with_overflow("Work", WORKS_AT_ONCE, WORKS_AT_MOST, pass) => never,
     }
-}
-
-impl<H: WorkHub> Works<H> {
-    fn hub(&self) -> &H {
-        &self.engine.rules().0
-    }
-
-    async fn report_orphans(&self) -> anyhow::Result<Next> {
-        let mut next = Next::Done;
-        for record in self.engine.claims().orphans() {
-            if self.engine.check_orphan(record.key()).await.is_err() {
-                next = Next::Retry;
-            }
-        }
-        let mut records = self.engine.claims().orphans();
-        records.sort_by(|a, b| a.id.cmp(&b.id));
-        ORPHANS.set(records.len().try_into().unwrap_or(i64::MAX));
-        let items = records.iter().filter_map(|record| orphan(record)).take(Orphans::MAX_ITEMS).collect();
-        let orphans = Some(Orphans { count: records.len(), items });
-        self.context
-            .report
-            .send_if_modified(|report| std::mem::replace(&mut report.orphans, orphans.clone()) != orphans);
-        // Many Works can go at once, and each asks for this pass; pausing lets them share the next.
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        Ok(next)
-    }
-}
-
-fn orphan(record: &Record) -> Option<Orphan> {
-    let (id, orphaned) = (&record.id, record.orphaned.as_ref()?);
-    Some(Orphan {
-        api_version: if id.group.is_empty() {
-            record.version.clone()
-        } else {
-            format!("{}/{}", id.group, record.version)
-        },
-        kind: id.kind.clone(),
-        namespace: id.namespace.clone(),
-        name: id.name.clone(),
-        work: orphaned.owner.clone(),
-        reason: orphaned.reason,
-        since: orphaned.since.clone(),
-    })
 }

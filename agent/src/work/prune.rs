@@ -4,20 +4,20 @@ use crate::apply::{Claim, Disposal, Owner};
 use lanyard_api::cluster::OrphanReason;
 
 /// For an object that this version of the Work does not list. `None` keeps the claim for a later version to settle.
-pub fn dropped(claim: &Claim, work: &Owner, is_sound: bool) -> Option<Disposal> {
+pub fn dropped(claim: &Claim, work: &Owner, is_fully_applied: bool) -> Option<Disposal> {
     if claim.owner.uid != work.uid || claim.owner.generation >= work.generation {
         return Some(Disposal::Orphan(OrphanReason::WorkReplaced));
     }
-    is_sound.then(|| unwanted(claim))
+    is_fully_applied.then(|| unwanted(claim))
 }
 
 /// For an object whose Work someone chose to delete.
 pub fn deleted(claim: &Claim, work: &Owner) -> Disposal {
-    if is_held_by(claim, work) { unwanted(claim) } else { Disposal::Orphan(OrphanReason::WorkReplaced) }
+    if was_claimed_by(claim, work) { unwanted(claim) } else { Disposal::Orphan(OrphanReason::WorkReplaced) }
 }
 
 /// Whether this version of the Work made the claim, or comes after the one that did.
-pub fn is_held_by(claim: &Claim, work: &Owner) -> bool {
+pub fn was_claimed_by(claim: &Claim, work: &Owner) -> bool {
     claim.owner.uid == work.uid && claim.owner.generation <= work.generation
 }
 
@@ -34,7 +34,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_sound_newer_generation_of_the_same_work_deletes() {
+    fn only_a_fully_applied_newer_generation_of_the_same_work_deletes() {
         let claim = Claim { owner: work("a", 5), manifest: Default::default(), keep: false };
         let replaced = Some(Disposal::Orphan(OrphanReason::WorkReplaced));
         assert_eq!(dropped(&claim, &work("a", 6), true), Some(Disposal::Delete));

@@ -1,101 +1,114 @@
-//! Letting go of a Work's objects.
+//! Releasing a Work's objects.
 
 use super::{
-    WorkHub, Works,
+    OBJECTS_AT_ONCE, WorkHub,
+    cached::CachedWork,
     hub::is_torn_down,
-    object::Pulled,
     prune,
-    reconcile::{OBJECTS_AT_ONCE, parse},
+    resolve::{Listed, parse},
+    rules::Workloads,
     status::{self, Findings},
+    works::Works,
 };
 use crate::{
-    Profile,
-    apply::{ApplyError, Claim, Disposal, Owner, Record},
+    Context, Profile,
+    apply::{ApplyError, Claim, Disposal, Engine, Owner, Record},
     ledger::Entry,
 };
 use futures::{StreamExt, stream};
-use lanyard_api::cluster::OrphanReason;
-use lanyard_daemon::{Next, errors::found};
+use lanyard_api::{cluster::OrphanReason, work::WorkSpec};
+use lanyard_daemon::Next;
 use serde_json::Value;
-use std::collections::HashMap;
 
-impl<H: WorkHub> Works<H> {
-    /// Deals with a deleted Work's objects, and then lets the Work go.
-    pub(super) async fn finish(&self, work: &Pulled) -> anyhow::Result<Next> {
-        let owner = work.owner();
-        if !work.is_held() && self.engine.claims().of(&owner.name).is_empty() {
+pub struct Remover<'a, H: WorkHub> {
+    pub context: &'a Context,
+    pub works: &'a Works,
+    pub engine: &'a Engine<Workloads<H>>,
+}
+
+impl<H: WorkHub> Remover<'_, H> {
+    /// Deals with a deleted Work's objects, and then removes its finalizer.
+    pub async fn finish(&self, work: &CachedWork) -> anyhow::Result<Next> {
+        let (owner, hub) = (work.owner(), &self.engine.rules().hub);
+        if !work.has_agent_finalizer() && self.engine.claims().of(&owner.name).is_empty() {
             return Ok(Next::Done);
         }
-        match work.spec().ok().filter(|_| self.context.options.profile == Profile::Full) {
-            None => self.release_all(&owner.name, |_| Disposal::Orphan(OrphanReason::WorkMissing)).await?,
-            Some(_) if is_torn_down(self.hub(), &self.context).await? => {
-                self.release_all(&owner.name, |_| Disposal::Orphan(OrphanReason::HubTornDown)).await?;
-            }
-            // Our copy may be of a Work that went with an earlier namespace of the same name. The watch will tell.
-            Some(_) if !self.is_still_deleted(&owner).await? => return Ok(Next::Retry),
-            Some(spec) => {
-                self.claim_last_version(&owner, spec.workload.manifests).await;
-                let (labels, annotations) = self.hub().markers();
-                let released = self.release_all(&owner.name, |claim| match spec.preserve_resources_on_deletion {
-                    Some(true) => Disposal::Unmanage { labels, annotations },
-                    _ => prune::deleted(claim, &owner),
-                });
-                if let Err(error) = released.await {
-                    let why = format!("The Work cannot go yet: {error}");
-                    self.report(work, &work.status(), status::refused(work.status(), owner.generation, &why)).await?;
-                    return Err(error);
+        match work.spec() {
+            Ok(spec) if self.context.options.profile == Profile::Full => {
+                if is_torn_down(hub, self.context).await? {
+                    self.release_all(&owner.name, |_| Disposal::Orphan(OrphanReason::HubTornDown)).await?;
+                } else if self.works.is_still_deleted(&owner).await? {
+                    self.delete_objects(work, spec).await?;
+                } else {
+                    // Our copy may be of a Work that went with an earlier namespace of the same name. The watch will tell.
+                    return Ok(Next::Retry);
                 }
             }
+            _ => self.orphan_all(&owner.name).await?,
         }
-        if work.is_held() {
-            self.hub().set_finalizers(&self.context, &work.meta(), work.other_finalizers()).await?;
+        if work.has_agent_finalizer() {
+            hub.set_finalizers(self.context, &work.meta(), work.other_finalizers()).await?;
         }
         Ok(Next::Done)
     }
 
-    async fn is_still_deleted(&self, owner: &Owner) -> kube::Result<bool> {
-        let live = found(self.api.get(&owner.name).await, &owner.name)?;
-        Ok(live.is_some_and(|live| live.work.is_deleted() && live.work.owner() == *owner))
+    /// For a Work of which nothing shows what should become of its objects.
+    pub async fn orphan_all(&self, owner: &str) -> anyhow::Result<()> {
+        self.release_all(owner, |_| Disposal::Orphan(OrphanReason::WorkMissing)).await
+    }
+
+    /// An object that is moving to a Work which has yet to have its turn waits for it as an orphan.
+    pub async fn release(&self, owner: &str, record: &Record, mut disposal: Disposal) -> Result<(), ApplyError> {
+        if disposal == Disposal::Delete && self.works.is_listed_by_another(owner, record.key()).await {
+            disposal = Disposal::Orphan(OrphanReason::WorkReplaced);
+        }
+        self.engine.release(owner, record.key(), disposal).await
+    }
+
+    /// Deletes those that the Work does not ask to keep. A failure is also written to its status.
+    async fn delete_objects(&self, work: &CachedWork, spec: WorkSpec) -> anyhow::Result<()> {
+        let owner = work.owner();
+        self.claim_last_version(&owner, spec.workload.manifests).await;
+        let (labels, annotations) = self.engine.rules().hub.markers();
+        let disposal = |claim: &Claim| match spec.preserve_resources_on_deletion {
+            Some(true) => Disposal::Unmanage { labels, annotations },
+            _ => prune::deleted(claim, &owner),
+        };
+        let result = self.release_all(&owner.name, disposal).await;
+        if let Err(error) = &result {
+            let refused = status::refused(work.status(), owner.generation, &format!("The Work cannot go yet: {error}"));
+            self.works.write_status(work, &work.status(), refused).await?;
+        }
+        result
     }
 
     /// The last version says whether data may go, even if it was never applied. It speaks for the objects that this very
-    /// Work holds, and for those that the ledger does not know, which an earlier agent may have made for it.
+    /// Work has claimed, and for those that the ledger does not know, which an earlier agent may have made for it.
     async fn claim_last_version(&self, owner: &Owner, manifests: Vec<Value>) {
         let findings = &mut Findings::default();
         let manifests = parse(manifests, findings);
-        for (_, wanted) in self.resolve(manifests, &mut HashMap::new(), &mut Vec::new(), findings).await {
-            let record = self.engine.claims().record(wanted.key);
-            if record
-                .is_none_or(|record| record.claim_of(&owner.name).is_some_and(|claim| prune::is_held_by(claim, owner)))
-            {
+        for (_, wanted) in Listed::default().resolve(self.engine, manifests, findings).await {
+            let speaks_for_it = match self.engine.claims().record(wanted.key) {
+                Some(record) => record.claim_of(&owner.name).is_some_and(|claim| prune::was_claimed_by(claim, owner)),
+                None => true,
+            };
+            if speaks_for_it {
                 self.engine.claims().claim(owner, wanted);
             }
         }
     }
 
     /// Tries every object, and returns the first failure.
-    pub(super) async fn release_all(&self, owner: &str, disposal: impl Fn(&Claim) -> Disposal) -> anyhow::Result<()> {
+    async fn release_all(&self, owner: &str, disposal: impl Fn(&Claim) -> Disposal) -> anyhow::Result<()> {
         let records = self.engine.claims().of(owner);
-        let releases = records.iter().filter_map(|record| {
-            let disposal = disposal(record.claim_of(owner)?);
-            Some(async move {
+        let mut releases = Vec::new();
+        for record in &records {
+            let Some(disposal) = record.claim_of(owner).map(&disposal) else { continue };
+            releases.push(async move {
                 self.release(owner, record, disposal).await.map_err(|error| anyhow::anyhow!("{}: {error}", record.id))
-            })
-        });
-        let results: Vec<_> = stream::iter(releases.collect::<Vec<_>>()).buffered(OBJECTS_AT_ONCE).collect().await;
-        results.into_iter().collect()
-    }
-
-    /// An object that is moving to a Work which has yet to have its turn waits for it as an orphan.
-    pub(super) async fn release(&self, owner: &str, record: &Record, mut disposal: Disposal) -> Result<(), ApplyError> {
-        if disposal == Disposal::Delete {
-            self.works.synced().await;
-            let mention = record.key();
-            if self.works.any(|key, work| key.name != owner && !work.is_deleted() && work.mentions().contains(&mention))
-            {
-                disposal = Disposal::Orphan(OrphanReason::WorkReplaced);
-            }
+            });
         }
-        self.engine.release(owner, record.key(), disposal).await
+        let results: Vec<_> = stream::iter(releases).buffered(OBJECTS_AT_ONCE).collect().await;
+        results.into_iter().collect()
     }
 }

@@ -15,7 +15,9 @@ use lanyard_api::{
 };
 use serde_json::Value;
 
-pub struct Workloads<H>(pub H);
+pub struct Workloads<H> {
+    pub hub: H,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Reflection {
@@ -45,7 +47,7 @@ impl<H: WorkHub> Rules for Workloads<H> {
     }
 
     fn inherits(&self, live: &Live) -> bool {
-        self.0.inherits(&live.json)
+        self.hub.inherits(&live.json)
     }
 
     fn takes_over(&self, manifest: &Value, live: &Live) -> bool {
@@ -58,12 +60,12 @@ impl<H: WorkHub> Rules for Workloads<H> {
         if let Some(live) = live {
             let asked = manifest.pointer("/spec/replicas").and_then(Value::as_i64);
             let count_has_changed = last.is_some_and(|last| last.replicas != asked);
-            if !count_has_changed && is_autoscaled(live) && self.0.yields_replicas(manifest) {
+            if !count_has_changed && is_autoscaled(live) && self.hub.yields_replicas(manifest) {
                 take(manifest, "/spec", "replicas");
             }
             keep_cluster_ip(manifest, live);
         }
-        self.0.retain(manifest, live.map(|live| &live.json));
+        self.hub.retain(manifest, live.map(|live| &live.json));
     }
 
     fn needs_replacing(&self, id: &ObjectId, manifest: &Value, live: &Live) -> bool {
@@ -110,7 +112,8 @@ mod tests {
 
     /// What is done to a delivered RoleBinding that has been edited like this, if its manifest has these annotations.
     fn action_after(edits: &[Edit], annotations: Value) -> Action {
-        let (rules, kind) = (Workloads(LanyardHub), Kind::new(RBAC_GROUP, "v1", "RoleBinding", "rolebindings", true));
+        let (rules, kind) =
+            (Workloads { hub: LanyardHub }, Kind::new(RBAC_GROUP, "v1", "RoleBinding", "rolebindings", true));
         let manifest = json!({"metadata": {"name": "b", "annotations": annotations}, "roleRef": {"name": "view"}});
         let wanted = Wanted::new(kind.clone(), kind.id("", "b"), manifest, false);
         let manifest = wanted.manifest(&rules, None, None);

@@ -13,7 +13,7 @@ use fetch::{Query, Wanted};
 use futures::{StreamExt, stream};
 use kube::Client;
 use lanyard_api::{ClusterName, names};
-use lanyard_daemon::Link;
+use lanyard_daemon::ReloadableClient;
 use source::Source;
 use std::{collections::BTreeSet, time::Duration};
 
@@ -72,7 +72,7 @@ impl Get {
         config.cluster_url = hub_server(&config.cluster_url.to_string()).parse()?;
         let query = self.query(&config.default_namespace)?;
         // One client for all clusters, so that a credential plugin does not run for each.
-        let client = Link::new(config)?.client();
+        let client = ReloadableClient::new(config)?.client();
         let timeout = self.timeout.unsigned_abs();
         let mut places = Vec::from_iter((scope != Scope::Members).then_some(None));
         if scope != Scope::Hub {

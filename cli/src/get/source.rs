@@ -2,7 +2,7 @@
 
 use kube::{Client, client::Body, core::Status};
 use lanyard_api::ClusterName;
-use lanyard_daemon::{errors::describe, link::LinkError};
+use lanyard_daemon::{client::CallError, errors::describe};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
@@ -65,7 +65,7 @@ impl Source {
         };
         let answer = tokio::time::timeout(self.timeout, call).await.map_err(|_| Failure::TimedOut(self.timeout))?;
         let (code, body) = answer.map_err(|error| match &error {
-            kube::Error::Service(cause) if let Some(LinkError::TimedOut(after)) = cause.downcast_ref() => {
+            kube::Error::Service(cause) if let Some(CallError::TimedOut(after)) = cause.downcast_ref() => {
                 Failure::TimedOut(*after)
             }
             _ => other(&error),

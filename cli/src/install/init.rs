@@ -13,10 +13,10 @@ use serde_json::{Map, json};
 /// Make this cluster a hub, or upgrade one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  lanyard init --image registry.example.com/lanyard:0.1.0
+  lanyard init --image registry.example.com/lanyard:0.2.0
 
   # A hub that signs no client certificates, such as EKS
-  lanyard init --image registry.example.com/lanyard:0.1.0 --set identity=serviceAccount")]
+  lanyard init --image registry.example.com/lanyard:0.2.0 --set identity=serviceAccount")]
 pub struct Init {
     /// The hub's API server as members reach it, if the kubeconfig has another address
     #[arg(long, value_name = "HOST:PORT")]

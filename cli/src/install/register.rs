@@ -29,7 +29,7 @@ const ATTEMPT_ANNOTATION: &str = "lanyard.dev/registered-at";
 #[command(after_help = "Examples:
   # `lanyard token create --cluster-name east --print-register-command`, on the hub, prints this
   lanyard register hub.example.com:6443 --cluster-name east --token abcdef.0123456789abcdef \\
-    --discovery-token-ca-cert-hash sha256:... --image registry.example.com/lanyard:0.1.0
+    --discovery-token-ca-cert-hash sha256:... --image registry.example.com/lanyard:0.2.0
 
   # Upgrade; a cluster that has joined needs no token
   lanyard register hub.example.com:6443 --cluster-name east --image registry.example.com/lanyard:0.2.0")]

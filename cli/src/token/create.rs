@@ -14,7 +14,7 @@ use lanyard_api::{
     identity::{HubAddress, hub_info::Feature},
     token::{JoinToken, JoinTokenSpec, MAX_USES, Rejoin},
 };
-use lanyard_daemon::{Link, read};
+use lanyard_daemon::{ReloadableClient, read};
 use std::collections::BTreeMap;
 
 /// Create a token, and print it. By default it enrolls one cluster, under a name not in use, within an hour
@@ -72,7 +72,7 @@ impl Create {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let spec = self.spec()?;
         let config = connection.config().await?;
-        let client = Link::new(config.clone())?.client();
+        let client = ReloadableClient::new(config.clone())?.client();
         let hub = hub_info(&client).await?;
         self.check(&client, &spec).await?;
         if hub.missing().contains(&Feature::Signer) {

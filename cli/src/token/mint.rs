@@ -23,7 +23,7 @@ use lanyard_api::{
     },
     token::{BOOTSTRAP_GROUP, JOIN_ROLE, JoinToken, JoinTokenSpec, Token},
 };
-use lanyard_daemon::{Link, errors::code};
+use lanyard_daemon::{ReloadableClient, errors::code};
 use secrecy::ExposeSecret;
 use serde_json::{Value, from_value, json};
 use std::time::Duration;
@@ -43,7 +43,7 @@ pub struct Minter {
 /// Tries a short-lived token that can enroll nothing, and records the outcome on the hub.
 pub async fn accepts_bootstrap_tokens(connection: &Connection) -> anyhow::Result<bool> {
     let config = connection.config().await?;
-    let client = Link::new(config.clone())?.client();
+    let client = ReloadableClient::new(config.clone())?.client();
     let minter = Minter { hub: hub_info(&client).await?, client, config };
     let token = generate()?;
     minter.store_bootstrap_token(&token, conditions::now().0 + SignedDuration::from_hours(1), None).await?;
@@ -142,7 +142,7 @@ impl Minter {
     fn client_as(&self, auth_info: AuthInfo) -> kube::Result<Client> {
         let mut config = self.config.clone();
         config.auth_info = auth_info;
-        Ok(Link::new(config)?.client())
+        Ok(ReloadableClient::new(config)?.client())
     }
 
     async fn accepts(&self, token: &Token) -> anyhow::Result<bool> {

@@ -7,7 +7,7 @@ mod error;
 pub use endpoint::Endpoint;
 pub use error::DiscoveryError;
 
-use crate::{Link, link::whole, read::Guarded};
+use crate::{ReloadableClient, client::whole, read::Guarded};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Config, config::AuthInfo};
@@ -62,10 +62,10 @@ pub async fn check_token(hub: &Endpoint, token: &Token) -> Result<(), DiscoveryE
 }
 
 async fn fetch(config: Config) -> Result<(u16, bytes::Bytes), DiscoveryError> {
-    let link = Link::new(config).map_err(|error| DiscoveryError::of_call(&error))?;
+    let hub = ReloadableClient::new(config).map_err(|error| DiscoveryError::of_call(&error))?;
     let exchange = async {
         let path = format!("/api/v1/namespaces/{}/configmaps/{CLUSTER_INFO}", hub_info::NAMESPACE);
-        let response = link.stream(http::Request::get(path).body(whole(bytes::Bytes::new()))?).await?;
+        let response = hub.stream(http::Request::get(path).body(whole(bytes::Bytes::new()))?).await?;
         let code = response.status().as_u16();
         Ok::<_, tower::BoxError>((code, Limited::new(response.into_body(), MAX_ANSWER).collect().await?.to_bytes()))
     };

@@ -38,7 +38,7 @@ pub async fn lead(daemon: &Daemon, lease: &str, work: impl AsyncFn() -> anyhow::
         return tokio::select! { result = work() => result, () = daemon.drained() => Ok(()) };
     }
     let candidate = Candidate {
-        api: read::guarded(&Api::namespaced(daemon.link.client(), &daemon.options.namespace)),
+        api: read::guarded(&Api::namespaced(daemon.cluster.client(), &daemon.options.namespace)),
         name: lease,
         // A pod's name lets a restarted container take its own Lease back without waiting.
         identity: std::env::var("POD_NAME").unwrap_or_else(|_| format!("{lease}-{:016x}", fastrand::u64(..))),

@@ -23,7 +23,7 @@ impl Server {
             async move {
                 let (head, body) = request.into_parts();
                 let (code, answer) = server.answer(&head.method, &body.collect_bytes().await?);
-                let body = crate::link::whole(answer.to_string().into());
+                let body = crate::client::whole(answer.to_string().into());
                 Ok::<_, tower::BoxError>(Response::builder().status(code).body(body)?)
             }
         });

@@ -23,9 +23,9 @@ use lanyard_api::{
     raw::Raw,
 };
 use lanyard_daemon::{
-    Mirror, Next, ObjectKey, Queue,
+    Cache, Next, ObjectKey, Queue,
+    cache::Version,
     errors::code,
-    mirror::Version,
     read::{Guarded, guarded},
     write,
 };
@@ -41,8 +41,8 @@ type Mra = Raw<MulticlusterRoleAssignment>;
 
 struct Controller {
     context: Arc<Context>,
-    assignments: Mirror<Assignment>,
-    permissions: Mirror<Permission>,
+    assignments: Cache<Assignment>,
+    permissions: Cache<Permission>,
     state: Mutex<State>,
     driver: Driver,
     assignment_queue: Queue<ObjectKey>,
@@ -54,8 +54,8 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let client = context.client.clone();
     let this = Arc::new(Controller {
         context,
-        assignments: Mirror::default(),
-        permissions: Mirror::default(),
+        assignments: Cache::default(),
+        permissions: Cache::default(),
         state: Mutex::default(),
         driver: Driver::default(),
         assignment_queue: Queue::new(RETRY_CAP),
@@ -68,12 +68,11 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         }
     });
     let config = watcher::Config::default().page_size(PAGE_SIZE);
-    let assignments =
-        this.assignments.follow(Api::all(client.clone()), config.clone(), Assignment::new, |key, _, _| {
-            this.assignment_changed(key);
-        });
+    let assignments = this.assignments.watch(Api::all(client.clone()), config.clone(), Assignment::new, |key, _, _| {
+        this.assignment_changed(key);
+    });
     let reduce = |object: Reduced| object.permission;
-    let permissions = this.permissions.follow(Api::all(client), config, reduce, |key, old, _| {
+    let permissions = this.permissions.watch(Api::all(client), config, reduce, |key, old, _| {
         this.permission_changed(key, old);
     });
     tokio::select! {
@@ -170,19 +169,30 @@ impl Controller {
     fn insert_permission(&self, written: Option<Raw<ClusterPermission>>) {
         let Some(written) = written else { return };
         let key = ObjectKey::of(&written.metadata);
-        let old = self.permissions.get(&key);
-        self.permissions.record(key.clone(), Version::of(&written.metadata), Permission::of(&written));
-        if old != self.permissions.get(&key) {
-            self.permission_changed(&key, old.as_deref());
-        }
+        self.permissions.insert_own_write(
+            key,
+            Version::of(&written.metadata),
+            Permission::of(&written),
+            |key, old, new| {
+                if old != new {
+                    self.permission_changed(key, old);
+                }
+            },
+        );
     }
 
     /// The same for an MRA.
     fn insert_assignment(&self, written: Option<Guarded<Mra>>) {
         let Some(Guarded::Decoded(written)) = written else { return };
         let key = ObjectKey::of(&written.metadata);
-        self.assignments.record(key.clone(), Version::of(&written.metadata), Assignment::new(written));
-        self.assignment_changed(&key);
+        self.assignments.insert_own_write(
+            key,
+            Version::of(&written.metadata),
+            Assignment::new(written),
+            |key, _, _| {
+                self.assignment_changed(key);
+            },
+        );
     }
 
     /// Writes an MRA's finalizer, status and Events.

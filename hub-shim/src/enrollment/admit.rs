@@ -23,7 +23,7 @@ use lanyard_api::{
     token::{JoinToken, TokenId, Use},
 };
 use lanyard_daemon::{
-    Mirror, Next, ObjectKey,
+    Cache, Next, ObjectKey,
     read::{self, Guarded, guarded},
 };
 use serde_json::json;
@@ -34,7 +34,7 @@ pub struct Admitter<'a> {
     pub enrollments: &'a Enrollments,
     pub csrs: &'a Csrs<'a>,
     /// By name, which is an identity's ID.
-    pub tombstones: &'a Mirror<()>,
+    pub tombstones: &'a Cache<()>,
 }
 
 struct Decision<'a> {

@@ -11,7 +11,7 @@ use kube::{
     runtime::watcher,
 };
 use lanyard_api::identity::{Mode, Reason};
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors::found, metrics, read::guarded};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, errors::found, metrics, read::guarded};
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde_json::json;
@@ -81,7 +81,7 @@ pub struct Csrs<'a> {
     /// The shim's own, which holds the ServiceAccounts of agents and of join tokens.
     namespace: &'a str,
     queues: &'a Queues,
-    cache: Mirror<CachedCsr>,
+    cache: Cache<CachedCsr>,
     /// By name. There are far fewer of these than there are CSRs.
     pending: Mutex<HashMap<String, (Arc<Pending>, Stage)>>,
     cleanup_queue: Queue<ObjectKey>,
@@ -93,7 +93,7 @@ impl<'a> Csrs<'a> {
             api: Api::all(client),
             namespace,
             queues,
-            cache: Mirror::default(),
+            cache: Cache::default(),
             pending: Mutex::default(),
             cleanup_queue: Queue::new(RETRY_CAP),
         }
@@ -116,7 +116,7 @@ impl<'a> Csrs<'a> {
             }
         };
         let reduce = |csr| classify(&csr, self.namespace);
-        self.cache.follow(self.api.clone(), watcher::Config::default(), reduce, changed).await
+        self.cache.watch(self.api.clone(), watcher::Config::default(), reduce, changed).await
     }
 
     pub async fn synced(&self) {

@@ -6,20 +6,20 @@ use lanyard_api::{
     ClusterName,
     enrollment::{Enrollment, EnrollmentSpec},
 };
-use lanyard_daemon::{Mirror, ObjectKey, mirror::Version};
+use lanyard_daemon::{Cache, ObjectKey, cache::Version};
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc};
 
 pub struct Enrollments {
     api: Api<Enrollment>,
-    cache: Mirror<Enrollment>,
+    cache: Cache<Enrollment>,
     /// The name that each member is enrolled under, by its kube-system UID.
     names_by_member: Mutex<HashMap<String, String>>,
 }
 
 impl Enrollments {
     pub fn new(client: Client) -> Self {
-        Self { api: Api::all(client), cache: Mirror::default(), names_by_member: Mutex::default() }
+        Self { api: Api::all(client), cache: Cache::default(), names_by_member: Mutex::default() }
     }
 
     pub async fn watch(&self, enqueue: impl Fn(ClusterName)) -> ! {
@@ -29,7 +29,7 @@ impl Enrollments {
                 enqueue(name);
             }
         };
-        self.cache.follow(self.api.clone(), watcher::Config::default(), without_managed_fields, changed).await
+        self.cache.watch(self.api.clone(), watcher::Config::default(), without_managed_fields, changed).await
     }
 
     pub async fn synced(&self) {
@@ -66,8 +66,10 @@ impl Enrollments {
             None => self.api.create(&params, &Enrollment::new(name.as_str(), spec)).await?,
         };
         let version = Version::of(&written.metadata);
-        self.cache.record(ObjectKey::cluster_scoped(name.as_str()), version, without_managed_fields(written));
-        self.update_index(name.as_str(), existing.as_ref(), self.cached(name).as_deref());
+        let key = ObjectKey::cluster_scoped(name.as_str());
+        self.cache.insert_own_write(key, version, without_managed_fields(written), |key, old, new| {
+            self.update_index(&key.name, old, new);
+        });
         Ok(())
     }
 

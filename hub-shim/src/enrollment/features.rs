@@ -18,10 +18,10 @@ use lanyard_api::identity::{
     request,
 };
 use lanyard_daemon::{
-    Link, Mirror, Next, ObjectKey, Queue,
+    Cache, Next, ObjectKey, Queue, ReloadableClient,
+    cache::Version,
     errors::code,
     metrics,
-    mirror::Version,
     process::read_kubeconfig,
     read::{self, guarded},
 };
@@ -61,35 +61,39 @@ impl fmt::Display for Task {
 struct Features<'a> {
     context: &'a Context,
     api: Api<ConfigMap>,
-    config_maps: Mirror<ConfigMap>,
+    config_maps: Cache<ConfigMap>,
+    queue: Queue<Task>,
     probing_since: Mutex<Option<Instant>>,
 }
 
 pub async fn run(context: &Context) -> ! {
     let api = Api::namespaced(context.client.clone(), hub_info::NAMESPACE);
-    let features = Features { context, api, config_maps: Mirror::default(), probing_since: Mutex::default() };
     let queue = Queue::new(Duration::from_secs(30));
-    let changed = |key: &ObjectKey, _: Option<&ConfigMap>, _: Option<&ConfigMap>| {
-        queue.add(Task::PublishCa);
-        if key.name == HUB_INFO {
-            features.export();
-            if context.options.enrollment.identity == Mode::Certificate {
-                queue.add(Task::TrySigner);
-                queue.add(Task::TryAnonymous);
-            }
-        }
-    };
+    let features =
+        Features { context, api, config_maps: Cache::default(), queue: queue.clone(), probing_since: Mutex::default() };
+    let changed = |key: &ObjectKey, _: Option<&ConfigMap>, _: Option<&ConfigMap>| features.changed(key);
     let work = async {
         features.config_maps.synced().await;
         queue.run("hub feature", 3, |task| features.run(task)).await
     };
     tokio::select! {
-        never = features.config_maps.follow(features.api.clone(), watcher::Config::default(), |it| it, changed) => never,
+        never = features.config_maps.watch(features.api.clone(), watcher::Config::default(), |it| it, changed) => never,
         never = work => never,
     }
 }
 
 impl Features<'_> {
+    fn changed(&self, key: &ObjectKey) {
+        self.queue.add(Task::PublishCa);
+        if key.name == HUB_INFO {
+            self.export();
+            if self.context.options.enrollment.identity == Mode::Certificate {
+                self.queue.add(Task::TrySigner);
+                self.queue.add(Task::TryAnonymous);
+            }
+        }
+    }
+
     async fn run(&self, task: Task) -> anyhow::Result<Next> {
         match task {
             Task::PublishCa => self.publish_ca().await.map(|()| Next::Done),
@@ -109,7 +113,8 @@ impl Features<'_> {
     async fn set(&self, name: &str, data: Value) -> kube::Result<()> {
         let patch = Patch::Merge(json!({"data": data}));
         let written = guarded(&self.api).patch(name, &PatchParams::default(), &patch).await.and_then(live::decoded)?;
-        self.config_maps.record(ObjectKey::of(&written.metadata), Version::of(&written.metadata), written);
+        let (key, version) = (ObjectKey::of(&written.metadata), Version::of(&written.metadata));
+        self.config_maps.insert_own_write(key, version, written, |key, _, _| self.changed(key));
         Ok(())
     }
 
@@ -169,7 +174,7 @@ impl Features<'_> {
             None => Config::infer().await?,
         };
         config.auth_info = kube::config::AuthInfo::default();
-        let anonymous = Link::new(config)?;
+        let anonymous = ReloadableClient::new(config)?;
         match read::get(&Api::<ConfigMap>::namespaced(anonymous.client(), hub_info::NAMESPACE), CLUSTER_INFO).await {
             Ok(_) => self.record(Feature::AnonymousClusterInfo, true).await,
             Err(error) if matches!(code(&error), Some(401 | 403)) => {
@@ -183,7 +188,6 @@ impl Features<'_> {
     async fn record(&self, feature: Feature, works: bool) -> anyhow::Result<Next> {
         if self.info().is_some_and(|info| info.has(feature) != Some(works)) {
             self.set(HUB_INFO, feature.entry(works)).await?;
-            self.export();
         }
         Ok(if works { Next::Done } else { Next::Retry })
     }

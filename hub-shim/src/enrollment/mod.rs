@@ -25,7 +25,7 @@ use csrs::Csrs;
 use enrollments::Enrollments;
 use kube::{Api, api::ListParams, core::PartialObjectMeta, runtime::watcher};
 use lanyard_api::{ClusterName, enrollment::Enrollment, identity::Mode, token::TokenId, tombstone::Tombstone};
-use lanyard_daemon::{Mirror, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
+use lanyard_daemon::{Cache, Queue, errors::describe, process::Daemon, read::guarded, retry::Backoff};
 use objects::AgentObjects;
 use provision::Provisioner;
 use std::{sync::Arc, time::Duration};
@@ -50,7 +50,7 @@ struct Queues {
 /// Runs on every replica, leading or not. A missing hub feature does not make the shim unready: it still serves the
 /// clusters that have joined.
 pub async fn report_readiness(daemon: &Daemon, _: &crate::Options) -> anyhow::Result<()> {
-    let api = guarded(&Api::<PartialObjectMeta<Enrollment>>::all(daemon.link.client()));
+    let api = guarded(&Api::<PartialObjectMeta<Enrollment>>::all(daemon.cluster.client()));
     let mut backoff = Backoff::up_to(Duration::from_secs(2));
     while let Err(error) = api.list(&ListParams::default().limit(1)).await {
         daemon.readiness.not_ready(format!("cannot list Enrollments: {}", describe(&error)));
@@ -68,7 +68,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let enrollments = &Enrollments::new(client.clone());
     let csrs = &Csrs::new(client.clone(), namespace, queues);
     let objects = &AgentObjects::new(client.clone(), namespace, &context.fleet);
-    let tombstones = &Mirror::default();
+    let tombstones = &Cache::default();
     let admitter = Admitter { context, enrollments, csrs, tombstones };
     let provisioner = Provisioner { context, enrollments, csrs, objects };
     enqueue_changed_clusters(context, queues.provisioning.clone());
@@ -91,7 +91,7 @@ pub(crate) async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         never = enrollments.watch(enqueue) => never,
         never = objects.watch(enqueue) => never,
         never = csrs.watch() => never,
-        never = tombstones.follow(tombstone_api, watcher::Config::default(), drop, |_, _, _| {}) => never,
+        never = tombstones.watch(tombstone_api, watcher::Config::default(), drop, |_, _, _| {}) => never,
         never = reconcile => never,
         never = tokens::sweep(client) => never,
         never = features::run(context) => never,

@@ -15,9 +15,9 @@ use kube::{
 };
 use lanyard_api::{ClusterName, enrollment::CLUSTER_LABEL, markers::HEARTBEAT_NAMESPACE, names::digest};
 use lanyard_daemon::{
-    Mirror, ObjectKey,
+    Cache, ObjectKey,
+    cache::Version,
     errors::{code, found},
-    mirror::Version,
     read::{Guarded, guarded},
 };
 use parking_lot::Mutex;
@@ -123,11 +123,11 @@ pub struct AgentObjects<'a> {
     client: Client,
     namespace: String,
     fleet: &'a Fleet,
-    cluster_roles: Mirror<Cached>,
-    cluster_role_bindings: Mirror<Cached>,
-    roles: Mirror<Cached>,
-    role_bindings: Mirror<Cached>,
-    accounts: Mirror<Cached>,
+    cluster_roles: Cache<Cached>,
+    cluster_role_bindings: Cache<Cached>,
+    roles: Cache<Cached>,
+    role_bindings: Cache<Cached>,
+    accounts: Cache<Cached>,
     account_names: Mutex<BTreeSet<String>>,
 }
 
@@ -140,17 +140,17 @@ impl<'a> AgentObjects<'a> {
             client,
             namespace: namespace.to_owned(),
             fleet,
-            cluster_roles: Mirror::default(),
-            cluster_role_bindings: Mirror::default(),
-            roles: Mirror::default(),
-            role_bindings: Mirror::default(),
-            accounts: Mirror::default(),
+            cluster_roles: Cache::default(),
+            cluster_role_bindings: Cache::default(),
+            roles: Cache::default(),
+            role_bindings: Cache::default(),
+            accounts: Cache::default(),
             account_names: Mutex::default(),
         }
     }
 
     /// `None` for the kinds that the fleet watches.
-    fn cache(&self, kind: Kind) -> Option<&Mirror<Cached>> {
+    fn cache(&self, kind: Kind) -> Option<&Cache<Cached>> {
         match kind {
             Kind::Namespace | Kind::Lease => None,
             Kind::ClusterRole => Some(&self.cluster_roles),
@@ -161,7 +161,7 @@ impl<'a> AgentObjects<'a> {
         }
     }
 
-    fn caches(&self) -> impl Iterator<Item = (Kind, &Mirror<Cached>)> {
+    fn caches(&self) -> impl Iterator<Item = (Kind, &Cache<Cached>)> {
         Self::LABELLED.into_iter().filter_map(|kind| Some((kind, self.cache(kind)?)))
     }
 
@@ -196,7 +196,7 @@ impl<'a> AgentObjects<'a> {
                 _ => "",
             };
             let config = watcher::Config::default().labels(CLUSTER_LABEL);
-            Box::pin(cache.follow(self.api(kind, namespace), config, |it| Cached::of(&it), on_change(kind)))
+            Box::pin(cache.watch(self.api(kind, namespace), config, |it| Cached::of(&it), on_change(kind)))
         });
         futures::future::select_all(Vec::from_iter(watches)).await.0
     }
@@ -264,11 +264,20 @@ impl<'a> AgentObjects<'a> {
             }
         };
         match self.cache(kind) {
-            Some(cache) => cache.record(key.clone(), Version::of(written.meta()), Cached::of(&written.decoded()?)),
-            None if kind == Kind::Namespace => self.fleet.insert_namespace(written.meta()),
-            None => self.fleet.insert_lease(written.meta()),
+            Some(cache) => cache.insert_own_write(
+                key.clone(),
+                Version::of(written.meta()),
+                Cached::of(&written.decoded()?),
+                |key, _, _| self.update_index(kind, key),
+            ),
+            None => {
+                match kind {
+                    Kind::Namespace => self.fleet.insert_namespace(written.meta()),
+                    _ => self.fleet.insert_lease(written.meta()),
+                }
+                self.update_index(kind, &key);
+            }
         }
-        self.update_index(kind, &key);
         Ok(())
     }
 

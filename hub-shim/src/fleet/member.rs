@@ -6,7 +6,7 @@ use lanyard_api::{
     cluster::{Cluster, DEPARTURE_FINALIZER, READY, RENEWAL_OVERDUE},
     conditions::{self, Truth},
 };
-use lanyard_daemon::mirror::Version;
+use lanyard_daemon::cache::Version;
 use std::collections::BTreeMap;
 
 /// A Cluster, reduced to what the controllers decide by. One that needs more reads the Cluster from the hub.

@@ -11,8 +11,8 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
 use kube::{Api, Client, api::ObjectMeta, core::PartialObjectMeta, runtime::watcher};
 use lanyard_api::{ClusterName, cluster::Cluster, markers::HEARTBEAT_NAMESPACE};
 use lanyard_daemon::{
-    Mirror, ObjectKey,
-    mirror::{Version, WatchState},
+    Cache, ObjectKey,
+    cache::{Version, WatchState},
 };
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -35,27 +35,27 @@ type Subscriber = Box<dyn Fn(&ClusterName, Change) + Send>;
 
 #[derive(Default)]
 pub struct Fleet {
-    members: Mirror<Member>,
-    namespaces: Mirror<NamespacePhase>,
-    leases: Mirror<Version>,
+    members: Cache<Member>,
+    namespaces: Cache<NamespacePhase>,
+    leases: Cache<Version>,
     subscribers: Mutex<Vec<Subscriber>>,
 }
 
 impl Fleet {
     pub async fn watch(&self, client: Client) -> ! {
-        let members = self.members.follow(
+        let members = self.members.watch(
             Api::<Cluster>::all(client.clone()),
             watcher::Config::default(),
             Member::of,
             |key, old, new| self.notify(key, Change::Member { old, new }),
         );
-        let namespaces = self.namespaces.follow(
+        let namespaces = self.namespaces.watch(
             Api::<PartialObjectMeta<Namespace>>::all(client.clone()),
             watcher::Config::default(),
             |namespace| NamespacePhase::of(&namespace.metadata),
             |key, old, new| self.namespace_changed(key, old, new),
         );
-        let leases = self.leases.follow(
+        let leases = self.leases.watch(
             Api::<PartialObjectMeta<Lease>>::namespaced(client, HEARTBEAT_NAMESPACE),
             watcher::Config::default(),
             |lease| Version::of(&lease.metadata),
@@ -95,20 +95,20 @@ impl Fleet {
         self.leases.get(&ObjectKey::new(HEARTBEAT_NAMESPACE, cluster.as_str())).map(|version| *version)
     }
 
-    /// Takes in a Namespace that a call returned, ahead of the watch, and tells the subscribers if it is news.
+    /// Takes in a Namespace that a call returned, ahead of the watch, and tells the subscribers if it has changed.
     pub fn insert_namespace(&self, namespace: &ObjectMeta) {
-        let key = ObjectKey::of(namespace);
-        let old = self.namespaces.get(&key);
-        self.namespaces.record(key.clone(), Version::of(namespace), NamespacePhase::of(namespace));
-        self.namespace_changed(&key, old.as_deref(), self.namespaces.get(&key).as_deref());
+        let (key, version) = (ObjectKey::of(namespace), Version::of(namespace));
+        self.namespaces.insert_own_write(key, version, NamespacePhase::of(namespace), |key, old, new| {
+            self.namespace_changed(key, old, new);
+        });
     }
 
     /// The same for a Lease.
     pub fn insert_lease(&self, lease: &ObjectMeta) {
-        let key = ObjectKey::of(lease);
-        let old = self.leases.get(&key);
-        self.leases.record(key.clone(), Version::of(lease), Version::of(lease));
-        self.lease_changed(&key, old.as_deref(), self.leases.get(&key).as_deref());
+        let version = Version::of(lease);
+        self.leases.insert_own_write(ObjectKey::of(lease), version, version, |key, old, new| {
+            self.lease_changed(key, old, new)
+        });
     }
 
     /// Calls `subscriber` for each Cluster and Namespace that is known now, and then for each change. It is called under

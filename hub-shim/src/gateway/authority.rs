@@ -10,7 +10,7 @@ use kube::{
     Api,
     api::{Patch, PatchParams},
 };
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors, metrics};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, errors, metrics};
 use prometheus_client::metrics::gauge::Gauge;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -99,9 +99,9 @@ pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
         result
     };
     queue.add(SECRET);
-    let secret = Mirror::default();
+    let secret = Cache::default();
     tokio::select! {
-        never = secret.follow(secrets.clone(), named(SECRET), drop, changed) => never,
+        never = secret.watch(secrets.clone(), named(SECRET), drop, changed) => never,
         never = queue.run("certificate", 1, step) => never,
     }
 }

@@ -63,20 +63,20 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
     let own_ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified());
     let own_ip = options.advertise_address.or(own_ip).unwrap_or(Ipv4Addr::LOCALHOST.into());
     let gateway = Arc::new(Gateway {
-        client: daemon.link.client(),
+        client: daemon.cluster.client(),
         namespace: daemon.options.namespace.clone(),
         aggregator: watch::Sender::new(Err(format!("reading the ConfigMap kube-system/{}", trust::CONFIG_MAP))),
         credential: watch::Sender::new(Err(format!("reading the Secret {}", authority::SECRET))),
         admins: admins::Admins::default(),
         absences: handler::Absences::default(),
-        sessions: SessionTable::new(sessions::HubAuthorizer(daemon.link.client())),
+        sessions: SessionTable::new(sessions::HubAuthorizer(daemon.cluster.client())),
         tunnels: tunnels::Tunnels::default(),
         replicas: replicas::Replicas::new(SocketAddr::new(own_ip, bound.port())),
     });
     let mut parts = JoinSet::new();
-    parts.spawn(trust::follow(gateway.clone()));
+    parts.spawn(trust::watch(gateway.clone()));
     parts.spawn(authority::maintain(gateway.clone()));
-    parts.spawn(tunnels::follow_enrollments(gateway.clone()));
+    parts.spawn(tunnels::watch_enrollments(gateway.clone()));
     parts.spawn(replicas::maintain(gateway.clone()));
     parts.spawn(withdraw_when_unavailable(gateway.client.clone()));
 

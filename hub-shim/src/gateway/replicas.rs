@@ -13,7 +13,7 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use lanyard_api::{ClusterName, names::digest};
-use lanyard_daemon::{Link, Mirror, Next, ObjectKey, Queue, errors::describe};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, ReloadableClient, errors::describe};
 use lanyard_tunnel::{Body, Caller, Refusal, Route, Session, boxed, headers, splice, whole};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -32,13 +32,13 @@ const CHECK_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Replicas {
     own: SocketAddr,
-    listed: Mirror<BTreeSet<SocketAddr>>,
-    links: Mutex<BTreeMap<SocketAddr, (Arc<Credential>, Link)>>,
+    listed: Cache<BTreeSet<SocketAddr>>,
+    clients: Mutex<BTreeMap<SocketAddr, (Arc<Credential>, ReloadableClient)>>,
 }
 
 impl Replicas {
     pub fn new(own: SocketAddr) -> Self {
-        Self { own, listed: Mirror::default(), links: Mutex::default() }
+        Self { own, listed: Cache::default(), clients: Mutex::default() }
     }
 
     pub fn started(&self) -> Result<(), String> {
@@ -51,39 +51,39 @@ impl Replicas {
     }
 }
 
-fn others(gateway: &Gateway) -> Vec<(SocketAddr, Link)> {
+fn others(gateway: &Gateway) -> Vec<(SocketAddr, ReloadableClient)> {
     let Ok(credential) = gateway.credential.borrow().clone() else { return Vec::new() };
     let addresses = gateway.replicas.addresses();
-    let mut links = gateway.replicas.links.lock();
-    links.retain(|address, (used, _)| addresses.contains(address) && Arc::ptr_eq(used, &credential));
+    let mut clients = gateway.replicas.clients.lock();
+    clients.retain(|address, (used, _)| addresses.contains(address) && Arc::ptr_eq(used, &credential));
     for address in addresses.iter().filter(|address| **address != gateway.replicas.own) {
-        if !links.contains_key(address) {
+        if !clients.contains_key(address) {
             match connect(*address, &credential) {
-                Ok(link) => drop(links.insert(*address, (credential.clone(), link))),
+                Ok(client) => drop(clients.insert(*address, (credential.clone(), client))),
                 Err(error) => tracing::warn!(%address, error = describe(error.as_ref()), "cannot call a replica"),
             }
         }
     }
-    links.iter().map(|(address, (_, link))| (*address, link.clone())).collect()
+    clients.iter().map(|(address, (_, client))| (*address, client.clone())).collect()
 }
 
-fn connect(address: SocketAddr, credential: &Credential) -> anyhow::Result<Link> {
+fn connect(address: SocketAddr, credential: &Credential) -> anyhow::Result<ReloadableClient> {
     let mut config = kube::Config::new(format!("https://{address}").parse()?);
     config.root_cert = Some(credential.issuers.roots.iter().map(|root| root.to_vec()).collect());
     config.tls_server_name = Some(credential.server_name.clone());
     config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(credential.certificate.pem()));
     config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(credential.key.serialize_pem()).into());
-    Ok(Link::new(config)?)
+    Ok(ReloadableClient::new(config)?)
 }
 
-async fn says_yes(replica: &Link, question: Route) -> bool {
+async fn says_yes(replica: &ReloadableClient, question: Route) -> bool {
     let Ok(request) = Request::head(question.to_string()).body(whole("")) else { return false };
     matches!(timeout(ASK_DEADLINE, replica.stream(request)).await, Ok(Ok(answer)) if answer.status().is_success())
 }
 
 /// The replica that holds a cluster's tunnel. Asking first means that a request's body is only ever sent once.
-pub async fn holder(gateway: &Gateway, cluster: &ClusterName) -> Option<Link> {
-    let ask = |(_, link)| async { says_yes(&link, Route::Tunnel(cluster.clone())).await.then_some(link) };
+pub async fn holder(gateway: &Gateway, cluster: &ClusterName) -> Option<ReloadableClient> {
+    let ask = |(_, client)| async { says_yes(&client, Route::Tunnel(cluster.clone())).await.then_some(client) };
     let mut answers: FuturesUnordered<_> = others(gateway).into_iter().map(ask).collect();
     while let Some(answer) = answers.next().await {
         if answer.is_some() {
@@ -94,7 +94,7 @@ pub async fn holder(gateway: &Gateway, cluster: &ClusterName) -> Option<Link> {
 }
 
 pub async fn forward(
-    replica: &Link,
+    replica: &ReloadableClient,
     caller: &Caller,
     mut request: Request<Body>,
     session: Session,
@@ -129,7 +129,7 @@ pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     };
     let changed = |_: &ObjectKey, _: Option<&BTreeSet<_>>, _: Option<&BTreeSet<_>>| queue.add(CONFIG_MAP);
     tokio::select! {
-        never = replicas.listed.follow(api(&gateway), named(CONFIG_MAP), addresses, changed) => never,
+        never = replicas.listed.watch(api(&gateway), named(CONFIG_MAP), addresses, changed) => never,
         never = queue.run("replica list", 1, join) => never,
         never = drop_the_dead(&gateway) => never,
     }
@@ -139,7 +139,7 @@ async fn drop_the_dead(gateway: &Gateway) -> ! {
     let mut suspects = Vec::new();
     loop {
         sleep(CHECK_EVERY).await;
-        let check = |(address, link)| async move { (!says_yes(&link, Route::Discovery).await).then_some(address) };
+        let check = |(address, client)| async move { (!says_yes(&client, Route::Discovery).await).then_some(address) };
         let silent = join_all(others(gateway).into_iter().map(check)).await.into_iter().flatten();
         let dead: Vec<_>;
         (dead, suspects) = silent.partition(|address| suspects.contains(address));

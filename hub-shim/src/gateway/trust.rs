@@ -4,7 +4,7 @@ use super::{Gateway, named, user::UID};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use lanyard_daemon::{Mirror, ObjectKey, errors::describe};
+use lanyard_daemon::{Cache, ObjectKey, errors::describe};
 use rustls::{
     RootCertStore,
     crypto::CryptoProvider,
@@ -91,7 +91,7 @@ pub fn identify(gateway: &Gateway, chain: &[CertificateDer<'_>]) -> Option<Sende
     gateway.credential.borrow().as_ref().is_ok_and(|own| own.issuers.issued(chain)).then_some(Sender::Replica)
 }
 
-pub async fn follow(gateway: Arc<Gateway>) -> anyhow::Result<()> {
+pub async fn watch(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     let changed = |_: &ObjectKey, old: Option<&BTreeMap<_, _>>, new: Option<&BTreeMap<_, _>>| {
         // The API server puts a deleted one back.
         let Some(data) = new.filter(|_| old != new) else { return };
@@ -102,7 +102,7 @@ pub async fn follow(gateway: Arc<Gateway>) -> anyhow::Result<()> {
         gateway.aggregator.send_modify(|aggregator| *aggregator = parsed);
     };
     let api = Api::<ConfigMap>::namespaced(gateway.client.clone(), "kube-system");
-    Mirror::default().follow(api, named(CONFIG_MAP), |map| map.data.unwrap_or_default(), changed).await
+    Cache::default().watch(api, named(CONFIG_MAP), |map| map.data.unwrap_or_default(), changed).await
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::Gateway;
 use hyper::upgrade::OnUpgrade;
 use kube::{Api, runtime::watcher};
 use lanyard_api::{ClusterName, enrollment::Enrollment};
-use lanyard_daemon::{Mirror, ObjectKey, errors::describe, metrics};
+use lanyard_daemon::{Cache, ObjectKey, errors::describe, metrics};
 use lanyard_tunnel::{Refusal, Tunnel};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -27,7 +27,7 @@ static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("gateway_tunne
 #[derive(Default)]
 pub struct Tunnels {
     /// Each cluster's agent, as a hub user; `None` while it is revoked.
-    agents: Mirror<Option<String>>,
+    agents: Cache<Option<String>>,
     /// `agents` is too old to go by.
     stale: AtomicBool,
     open: Mutex<HashMap<ClusterName, Held>>,
@@ -110,7 +110,7 @@ impl Tunnels {
 }
 
 /// Removing an agent's RBAC does not end a connection that is already open, so the gateway does.
-pub async fn follow_enrollments(gateway: Arc<Gateway>) -> anyhow::Result<()> {
+pub async fn watch_enrollments(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     let tunnels = &gateway.tunnels;
     OPEN.set(0);
     let changed = |key: &ObjectKey, _: Option<&Option<String>>, _: Option<&Option<String>>| {
@@ -121,7 +121,7 @@ pub async fn follow_enrollments(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     let api = Api::<Enrollment>::all(gateway.client.clone());
     let agent = |enrollment: Enrollment| enrollment.user_name();
     tokio::select! {
-        never = tunnels.agents.follow(api, watcher::Config::default(), agent, changed) => never,
+        never = tunnels.agents.watch(api, watcher::Config::default(), agent, changed) => never,
         never = tunnels.close_while_stale() => never,
     }
 }

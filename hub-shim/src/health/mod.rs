@@ -22,9 +22,9 @@ use lanyard_api::{
 };
 use lanyard_daemon::{
     Next, Queue,
+    cache::Version,
     errors::code,
     events::{self, Severity},
-    mirror::Version,
     read,
 };
 use parking_lot::Mutex;

@@ -41,3 +41,24 @@ async fn revoke_after(cut_over: impl AsyncFn(&Member, &Hub) -> Result<()>) -> Re
     restored.wait_gone(&viewer.assignment).await?;
     restored.wait_condition(&member.cluster_path(), "Ready", "True").await.map(drop)
 }
+
+#[tokio::test]
+async fn the_hub_that_an_agent_has_left_loses_its_tunnel() -> Result<()> {
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let old = Hub::on(&hub_plane, &["gateway.enabled=true"]).await?;
+    let member = Join::new(&old, "east").run(&member_plane).await?;
+    let through_old_hub = "/apis/gateway.lanyard.dev/v1alpha1/clusters/east/proxy/version";
+    eventually("the tunnel is open", || old.get(through_old_hub)).await?;
+
+    let restored = old.restore_elsewhere().await?;
+    // The copy of the APIService would lead to the old hub's gateway.
+    restored.delete("/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.gateway.lanyard.dev").await?;
+    let join = format!("/api/v1/namespaces/{NAMESPACE}/secrets/lanyard-join");
+    member.patch(&join, &json!({"stringData": {"server": restored.url()}})).await?;
+    eventually("the old hub no longer reaches the member", || async {
+        let (code, answer) = old.call("GET", through_old_hub, None).await?;
+        ensure!(code == 503 && answer["message"].to_string().contains("east"), "{code} {answer}");
+        Ok(())
+    })
+    .await
+}

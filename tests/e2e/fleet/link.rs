@@ -50,6 +50,19 @@ async fn a_slow_list_completes() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_work_that_takes_longer_than_the_hub_allows_a_request_arrives() -> Result<()> {
+    let (hub_plane, plane) =
+        tokio::try_join!(Plane::new("hub").api_flag("--request-timeout=16s").start(), shared::bare())?;
+    let hub = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&hub, "east").run(&plane).await?;
+    member.agent.kill();
+    member.relay.throttle(SLOW);
+    let large = assign_large(&hub, &member).await?;
+    member.agent.start()?;
+    within(PATIENCE, "the large Work arrives", || member.get(&large.path)).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_slow_watch_event_arrives() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     Workload::deliver(&hub, &member).await?;

@@ -66,17 +66,17 @@ fn front(hub: &Hub) -> Result<Credential> {
 }
 
 /// Straight to a replica, trusting the APIService's `caBundle` as the aggregator does.
-async fn direct(hub: &Hub, replica: &Daemon, client: &Credential) -> Result<Link> {
+async fn direct(hub: &Hub, replica: &Daemon, client: &Credential) -> Result<ReloadableClient> {
     let bundle = BASE64_STANDARD.decode(hub.get(API_SERVICE).await?["spec"]["caBundle"].as_str().context("none")?)?;
     let mut config = kube::Config::new(format!("https://127.0.0.1:{}", replica.serving_port()).parse()?);
     config.root_cert = Some(vec![pem::parse(bundle)?.into_contents()]);
     config.tls_server_name = Some(format!("lanyard-gateway.{NAMESPACE}.svc"));
     config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&client.certificate));
     config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&client.key).into());
-    Ok(Link::new(config)?)
+    Ok(ReloadableClient::new(config)?)
 }
 
-async fn ask(link: &Link, user: &str) -> Result<u16> {
+async fn ask(link: &ReloadableClient, user: &str) -> Result<u16> {
     let response = send(link, http::Request::get(proxy("east", "/version")).header("x-remote-user", user), "").await?;
     let code = response.status().as_u16();
     body_of(response).await.map(|_| code)

@@ -70,7 +70,13 @@ impl Kubelet {
     }
 
     /// A port-forward through the hub, upgraded to `protocol`.
-    pub async fn connect(&self, hub: &Link, member: &Member, method: &str, protocol: &str) -> Result<Connection> {
+    pub async fn connect(
+        &self,
+        hub: &ReloadableClient,
+        member: &Member,
+        method: &str,
+        protocol: &str,
+    ) -> Result<Connection> {
         let request = Request::builder().method(method).uri(proxy(&member.name, &format!("{}/portforward", self.pod)));
         let response = send(hub, request.header("connection", "Upgrade").header("upgrade", protocol), "").await?;
         ensure!(response.status() == 101, "{}", body_of(response).await?);

@@ -18,7 +18,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub async fn open(user: &Link, member: &Member, path: &str) -> Result<Self> {
+    pub async fn open(user: &ReloadableClient, member: &Member, path: &str) -> Result<Self> {
         let what = format!("{path} opens");
         let body = eventually(&what, || async {
             let response = send(user, http::Request::get(proxy(&member.name, path)), "").await?;
@@ -50,7 +50,7 @@ impl Stream {
 
 struct User {
     name: String,
-    link: Link,
+    link: ReloadableClient,
     /// The path of the binding that lets them use the gateway.
     proxy_binding: String,
 }

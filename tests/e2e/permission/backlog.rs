@@ -93,19 +93,21 @@ async fn a_revocation_is_confirmed_while_grants_of_the_same_permission_hang() ->
 }
 
 #[tokio::test]
-async fn a_subject_is_taken_out_of_a_binding_whose_update_hangs() -> Result<()> {
+async fn a_subject_is_taken_out_of_many_bindings_whose_updates_hang() -> Result<()> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     let permissions = Permissions { hub: &hub, member: &member };
     let (name, namespace) = (unique("narrowed"), member.namespace("slow").await?);
-    let narrow = role_binding(&namespace, "stayer");
-    let mut wide = narrow.clone();
-    wide["subjects"] = json!([user("stayer"), user("leaver")]);
-    let path = permissions.grant(&name, json!({"roleBindings": [wide]})).await?;
+    let spec = |subjects: Value| {
+        let mut bindings: Vec<_> = (0..150).map(|n| role_binding(&namespace, &format!("b-{n}"))).collect();
+        bindings.iter_mut().for_each(|bound| bound["subjects"] = subjects.clone());
+        json!({"roleBindings": bindings})
+    };
+    let path = permissions.grant(&name, spec(json!([user("stayer"), user("leaver")]))).await?;
     member.wait_can_i("leaver", "list", "pods", &namespace, true).await?;
 
     let webhook = Hanging::install(&member, &[&namespace], &["CREATE", "UPDATE"]).await?;
     webhook.hang();
-    permissions.put(&name, json!({"roleBindings": [narrow]})).await?;
+    permissions.put(&name, spec(json!([user("stayer")]))).await?;
     within(BEFORE_A_HANG_ENDS, "the leaver is out", || member.wait_can_i("leaver", "list", "pods", &namespace, false))
         .await?;
 

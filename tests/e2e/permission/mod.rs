@@ -20,7 +20,7 @@ pub struct Permissions<'a> {
 
 impl Permissions<'_> {
     /// Creates the permission or replaces its spec, and returns its path.
-    async fn put(&self, name: &str, spec: Value) -> Result<String> {
+    pub async fn put(&self, name: &str, spec: Value) -> Result<String> {
         let metadata = json!({"name": name, "namespace": self.member.hub_namespace()});
         let api_version = "rbac.open-cluster-management.io/v1alpha1";
         self.hub

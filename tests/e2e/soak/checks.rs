@@ -10,7 +10,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::watcher,
 };
-use lanyard_daemon::Mirror;
+use lanyard_daemon::Cache;
 use lanyard_tests::{AuditMark, prelude::*};
 use parking_lot::Mutex;
 use std::{
@@ -88,7 +88,7 @@ impl Witness {
                     seen.lock().extend(access);
                 };
                 watches.spawn(async move {
-                    Mirror::default().follow(api, watcher::Config::default(), note, |_, _, _| {}).await
+                    Cache::default().watch(api, watcher::Config::default(), note, |_, _, _| {}).await
                 });
             }
         }

@@ -1,6 +1,10 @@
 //! The faults, dealt from a deck so that even a short run meets every kind.
 
-use super::{CONFIG_MAPS, MRAS, Soak, tampering::Tampering};
+use super::{CONFIG_MAPS, MRAS, RBAC, Soak, model::NAMESPACES, tampering::Tampering};
+use crate::{
+    permission::{Permissions, binding},
+    webhook::BEFORE_A_HANG_ENDS,
+};
 use lanyard_tests::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +24,8 @@ pub enum Fault {
     /// To this many bits a second.
     Throttle(u32),
     HangWebhook,
+    /// As `HangWebhook`, with the link and the daemons up, so that a revocation must land meanwhile.
+    RevokeDuringHang,
     RestoreBackup,
     Tamper(Tampering),
 }
@@ -43,7 +49,8 @@ const DECK: &[(Fault, usize)] = &[
     (Fault::CutListsShort, 1),
     (Fault::Throttle(64_000), 1),
     (Fault::Throttle(512_000), 1),
-    (Fault::HangWebhook, 2),
+    (Fault::HangWebhook, 1),
+    (Fault::RevokeDuringHang, 1),
     (Fault::RestoreBackup, 2),
     (Fault::Tamper(Tampering::Delete), 3),
     (Fault::Tamper(Tampering::Edit), 2),
@@ -95,12 +102,33 @@ impl Soak {
             Fault::CutListsShort => member.relay.truncate_lists(),
             Fault::Throttle(bits_per_second) => member.relay.throttle(bits_per_second),
             Fault::HangWebhook => self.webhooks[at].hang(),
+            Fault::RevokeDuringHang => self.revoke_during_hang(at).await?,
             Fault::RestoreBackup => story += &format!(" {}", self.restore_backup(at).await?),
             Fault::Tamper(how) => story += &format!(" {}", self.tamper(at, how).await?),
         }
         let daemons = [&self.members[at].agent, &self.hub.shim];
         self.killed.retain(|name| !daemons.iter().any(|daemon| daemon.pod_name() == name && daemon.is_running()));
         Ok(story)
+    }
+
+    /// The permission is for a group, because the model and the checks look only at users.
+    async fn revoke_during_hang(&mut self, at: usize) -> Result<()> {
+        self.mend(at)?;
+        let (member, webhook) = (&self.members[at], &self.webhooks[at]);
+        let permissions = Permissions { hub: &self.hub, member };
+        let mut revoked = binding("", "view");
+        revoked["subject"] = json!({"kind": "Group", "name": "canaries"});
+        let mut hanging = revoked.clone();
+        hanging["namespace"] = NAMESPACES[0].into();
+
+        let path =
+            eventually("it is granted", || permissions.grant("canary", json!({"clusterRoleBinding": revoked}))).await?;
+        webhook.hang();
+        permissions.put("canary", json!({"clusterRoleBinding": revoked, "roleBindings": [hanging]})).await?;
+        webhook.wait_calls(1).await?;
+        within(BEFORE_A_HANG_ENDS, "the revocation is confirmed", || permissions.revoke(&path)).await?;
+        ensure!(member.get_opt(&format!("{RBAC}/clusterrolebindings/canary")).await?.is_none());
+        Ok(())
     }
 
     /// Other freezes end before any deadline does. This one lasts until the hub gives the member up.

@@ -37,7 +37,7 @@ struct Soak {
     may_be_deleted: [BTreeSet<String>; 2],
     /// Every version of a granted binding that the checks have seen.
     backups: [Vec<Value>; 2],
-    /// What the backups that were restored since the fleet last settled give.
+    /// The revoked access that a restore has brought back, until it is seen to have gone.
     restored: [BTreeSet<Access>; 2],
 }
 
@@ -89,6 +89,7 @@ async fn the_fleet_survives_random_edits_and_faults() -> Result<()> {
     let run = async {
         for round in 1..=faults {
             soak.back_up().await?;
+            soak.forget_restores_that_went().await?;
             story.push(soak.edit().await?);
             soak.pause().await;
             story.push(soak.fault().await?);

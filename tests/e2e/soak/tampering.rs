@@ -2,7 +2,7 @@
 
 use super::{
     CONFIG_MAPS, INTRUDER, RBAC, Soak,
-    checks::{access_in, assignment_of, text},
+    checks::{access_in, assignment_of, bindings, text},
 };
 use crate::permission::restores::restore;
 use lanyard_tests::prelude::*;
@@ -74,6 +74,15 @@ impl Soak {
         Ok(())
     }
 
+    /// From now on the checks make no exception for restored access that has gone again.
+    pub async fn forget_restores_that_went(&mut self) -> Result<()> {
+        for (member, restored) in self.members.iter().zip(&mut self.restored) {
+            let has: Vec<_> = bindings(member).await?.iter().flat_map(access_in).collect();
+            restored.retain(|access| has.contains(access));
+        }
+        Ok(())
+    }
+
     /// Puts three old bindings in the place of whatever has their names now. Returns their paths.
     pub async fn restore_backup(&mut self, at: usize) -> Result<String> {
         let mut paths = Vec::new();
@@ -82,7 +91,8 @@ impl Soak {
             let (name, access) = (text(&backup["metadata"]["name"]), access_in(backup));
             self.tampered[at].extend(access.iter().map(|access| assignment_of(access).to_owned()));
             self.may_be_deleted[at].insert(name);
-            self.restored[at].extend(access);
+            let wanted = self.model.access_now(at);
+            self.restored[at].extend(access.into_iter().filter(|access| !wanted.contains(access)));
 
             let member = &self.members[at];
             let path = member.path_of(backup).await?;

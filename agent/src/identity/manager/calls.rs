@@ -16,8 +16,8 @@ use lanyard_daemon::{
 
 /// Probes the hub over a connection of its own.
 pub async fn try_out(credential: &Credential) -> Result<(), Failure> {
-    let link = hub::connect(credential.config()?)?;
-    hub::probe(&link.client(), &credential.subject.cluster).await?;
+    let connection = hub::connect(credential.config()?)?;
+    hub::probe(&connection.client(), &credential.subject.cluster).await?;
     Ok(())
 }
 
@@ -75,7 +75,7 @@ async fn new_ca(client: Client, credential: &Credential, known_ca: &str) -> Opti
 /// Asks over a connection of its own.
 pub async fn has_tombstone(credential: &Credential) -> bool {
     match credential.config().and_then(hub::connect) {
-        Ok(link) => read_tombstone(link.client(), &credential.subject).await,
+        Ok(connection) => read_tombstone(connection.client(), &credential.subject).await,
         Err(_) => false,
     }
 }

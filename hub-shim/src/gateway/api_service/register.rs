@@ -14,7 +14,7 @@ use kube::{
     Api, Resource, ResourceExt,
     api::{ObjectMeta, Patch, PatchParams},
 };
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, read};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, read};
 use lanyard_tunnel::{API_GROUP, VERSION};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -55,7 +55,7 @@ impl Pause {
 
 /// Call this once the replica serves.
 pub async fn maintain(gateway: &Gateway) -> ! {
-    let (cache, queue) = (Mirror::<APIService>::default(), Queue::new(Duration::from_secs(4)));
+    let (cache, queue) = (Cache::<APIService>::default(), Queue::new(Duration::from_secs(4)));
     let pause = Mutex::new(Pause::default());
     let api_service_changed = |_: &ObjectKey, old: Option<&APIService>, new: Option<&APIService>| {
         pause.lock().observe(old, new);
@@ -77,7 +77,7 @@ pub async fn maintain(gateway: &Gateway) -> ! {
             (current, _) => apply(gateway, current).await.map(|()| Next::Done),
         }
     };
-    let follow_certificate = async {
+    let watch_certificate = async {
         let mut credential = gateway.credential.subscribe();
         loop {
             queue.add(NAME);
@@ -86,12 +86,12 @@ pub async fn maintain(gateway: &Gateway) -> ! {
         }
     };
     let services = Api::<Service>::namespaced(gateway.client.clone(), &gateway.namespace);
-    let (service, version) = (Mirror::default(), |service: Service| service.metadata.resource_version);
+    let (service, version) = (Cache::default(), |service: Service| service.metadata.resource_version);
     let api_services = Api::<APIService>::all(gateway.client.clone());
     tokio::select! {
-        never = cache.follow(api_services, named(NAME), |service| service, api_service_changed) => never,
-        never = service.follow(services, named(GATEWAY), version, service_changed) => never,
-        never = follow_certificate => never,
+        never = cache.watch(api_services, named(NAME), |service| service, api_service_changed) => never,
+        never = service.watch(services, named(GATEWAY), version, service_changed) => never,
+        never = watch_certificate => never,
         never = queue.run("APIService", 1, step) => never,
     }
 }

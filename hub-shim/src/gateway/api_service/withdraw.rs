@@ -8,7 +8,7 @@ use kube::{
     Api, Client,
     api::{DeleteParams, Preconditions},
 };
-use lanyard_daemon::{Mirror, Next, ObjectKey, Queue, errors};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, errors};
 use parking_lot::Mutex;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
@@ -21,7 +21,7 @@ const DEADLINE_WHEN_STOPPING: Duration = Duration::from_secs(2);
 /// Runs in the shim, for when no gateway does, and in the gateway, for when no shim does.
 pub async fn when_unavailable(client: Client) -> anyhow::Result<()> {
     let api = Api::<APIService>::all(client);
-    let (cache, queue) = (Mirror::<APIService>::default(), Queue::new(Duration::from_secs(2)));
+    let (cache, queue) = (Cache::<APIService>::default(), Queue::new(Duration::from_secs(2)));
     let since = Mutex::new(None);
     let changed = |_: &ObjectKey, old: Option<&APIService>, new: Option<&APIService>| {
         let mut since = since.lock();
@@ -38,7 +38,7 @@ pub async fn when_unavailable(client: Client) -> anyhow::Result<()> {
         }
     };
     tokio::select! {
-        never = cache.follow(api.clone(), named(NAME), |service| service, changed) => never,
+        never = cache.watch(api.clone(), named(NAME), |service| service, changed) => never,
         never = queue.run("APIService", 1, step) => never,
     }
 }

@@ -19,7 +19,7 @@ use lanyard_api::token::Token;
 use lanyard_api::work::Work;
 use lanyard_api::{ClusterName, conditions};
 use lanyard_daemon::discovery::{Endpoint, check_hub};
-use lanyard_daemon::{Link, Mirror, Next, ObjectKey, Queue, write};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, ReloadableClient, write};
 use lanyard_tests::prelude::*;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -61,14 +61,14 @@ impl Simulated {
             let applicant = Applicant { cluster: name.clone(), member_id, key: key.clone() };
             Ok(enroll(&invitation.check().await?, &invitation.token, applicant).await?)
         });
-        let link = Link::new(config.await?)?;
+        let link = ReloadableClient::new(config.await?)?;
         let permissions = Api::namespaced(link.client(), &name.namespace());
         let agent = Arc::new(Agent {
             name: name.clone(),
             link,
             api: permissions.clone(),
-            owed: Mirror::default(),
-            works: Mirror::default(),
+            owed: Cache::default(),
+            works: Cache::default(),
             ready: watch::Sender::new(false),
         });
         let task = AbortOnDropHandle::new(tokio::spawn(agent.clone().run()));
@@ -85,11 +85,11 @@ impl Simulated {
 
 struct Agent {
     name: ClusterName,
-    link: Link,
+    link: ReloadableClient,
     api: Api<Permission>,
     /// Each ClusterPermission that waits for an answer.
-    owed: Mirror<Option<Permission>>,
-    works: Mirror<()>,
+    owed: Cache<Option<Permission>>,
+    works: Cache<()>,
     ready: watch::Sender<bool>,
 }
 
@@ -98,7 +98,7 @@ impl Agent {
         let works = Api::<Raw<Work>>::namespaced(self.link.client(), &self.name.namespace());
         tokio::select! {
             never = Heartbeat::new(self.link.clone(), self.name.clone()).run(|_| ()) => never,
-            never = self.works.follow(works, Config::default(), drop, |_, _, _| ()) => never,
+            never = self.works.watch(works, Config::default(), drop, |_, _, _| ()) => never,
             never = self.answer_permissions() => never,
             never = self.keep_ready() => never,
             never = self.check_credential() => never,
@@ -121,16 +121,15 @@ impl Agent {
         };
         let changed = |key: &ObjectKey, _: Option<&_>, _: Option<&_>| queue.add(key.clone());
         tokio::select! {
-            never = self.owed.follow(self.api.clone(), Config::default(), if_owed, changed) => never,
+            never = self.owed.watch(self.api.clone(), Config::default(), if_owed, changed) => never,
             never = queue.run("ClusterPermission", 8, answer) => never,
         }
     }
 
     async fn keep_ready(&self) -> ! {
-        let (api, mirror, queue) =
-            (&Api::<Cluster>::all(self.link.client()), &Mirror::default(), Queue::new(RETRY_CAP));
+        let (api, cache, queue) = (&Api::<Cluster>::all(self.link.client()), &Cache::default(), Queue::new(RETRY_CAP));
         let report = |key: ObjectKey| async move {
-            let cluster: Arc<Cluster> = mirror.get(&key).context("the Cluster is gone")?;
+            let cluster: Arc<Cluster> = cache.get(&key).context("the Cluster is gone")?;
             let mut status = cluster.status.clone().unwrap_or_default();
             if !conditions::is_true(&status.conditions, READY) {
                 MemberHealth::Ready { version: "simulated".into() }.write_to(&mut status);
@@ -141,7 +140,7 @@ impl Agent {
         };
         let own = Config::default().fields(&format!("metadata.name={}", self.name));
         tokio::select! {
-            never = mirror.follow(api.clone(), own, |cluster| cluster, |key, _, _| queue.add(key.clone())) => never,
+            never = cache.watch(api.clone(), own, |cluster| cluster, |key, _, _| queue.add(key.clone())) => never,
             never = queue.run("cluster status", 1, report) => never,
         }
     }

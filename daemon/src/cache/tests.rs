@@ -1,5 +1,5 @@
 use super::*;
-use crate::link::Epoch;
+use crate::client::Epoch;
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{Request, Response};
@@ -55,36 +55,36 @@ impl Server {
     }
 }
 
-struct Followed {
+struct Watched {
     server: Arc<Mutex<Server>>,
-    mirror: Arc<Mirror<String>>,
+    cache: Arc<Cache<String>>,
 }
 
-impl Followed {
-    /// Follows the objects `a` to `e`, four to a page.
+impl Watched {
+    /// Watches the objects `a` to `e`, four to a page.
     async fn start(mut server: Server) -> Self {
         server.objects =
             ["a", "b", "c", "d", "e"].into_iter().zip(101..).map(|(k, v)| (k.into(), (v, "old"))).collect();
-        let this = Self { server: Arc::new(Mutex::new(server)), mirror: Arc::default() };
-        let (server, mirror) = (this.server.clone(), this.mirror.clone());
+        let this = Self { server: Arc::new(Mutex::new(server)), cache: Arc::default() };
+        let (server, cache) = (this.server.clone(), this.cache.clone());
         let service = tower::service_fn(move |request| {
             let mut server = server.lock();
             std::future::ready(server.answer(&request).map(|(code, body)| {
                 let silence = futures::stream::pending::<Result<hyper::body::Frame<Bytes>, BoxError>>();
                 let watch = StreamBody::new(silence.take_until(server.watches_end.clone().cancelled_owned()));
-                let body = body.map_or(watch.boxed_unsync(), |body| crate::link::whole(body.to_string().into()));
+                let body = body.map_or(watch.boxed_unsync(), |body| crate::client::whole(body.to_string().into()));
                 Response::builder().status(code).extension(server.epoch).body(body).unwrap()
             }))
         });
         let api = Api::<ConfigMap>::all(kube::Client::new(service, "ns"));
         let content = |map: ConfigMap| map.data.unwrap()["content"].clone();
         let config = watcher::Config::default().page_size(4);
-        tokio::spawn(async move { mirror.follow(api, config, content, |_, _, _| {}).await });
+        tokio::spawn(async move { cache.watch(api, config, content, |_, _, _| {}).await });
         sleep(Duration::from_secs(20)).await;
         this
     }
 
-    /// Changes the server, ends the watch cleanly, and returns what the mirror then downloads.
+    /// Changes the server, ends the watch cleanly, and returns what the cache then downloads.
     async fn after(&self, change: impl FnOnce(&mut Server)) -> Vec<String> {
         {
             let mut server = self.server.lock();
@@ -97,7 +97,7 @@ impl Followed {
     }
 
     fn content(&self) -> String {
-        self.mirror.all().iter().map(|(key, value)| format!("{}={value}", key.name)).collect::<Vec<_>>().join(" ")
+        self.cache.all().iter().map(|(key, value)| format!("{}={value}", key.name)).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -105,82 +105,93 @@ const ALL_OLD: &str = "a=old b=old c=old d=old e=old";
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_ends_cleanly_resumes_without_a_list() {
-    let followed = Followed::start(Server::default()).await;
-    assert!(followed.after(|_| {}).await.is_empty());
-    assert_eq!(*followed.mirror.state().borrow(), WatchState { lists: 1, error: None, down_since: None });
+    let watched = Watched::start(Server::default()).await;
+    assert!(watched.after(|_| {}).await.is_empty());
+    assert_eq!(*watched.cache.state().borrow(), WatchState { lists: 1, error: None, down_since: None });
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_a_failure_only_what_changed_is_downloaded() {
-    let followed = Followed::start(Server::default()).await;
-    let downloads = followed.after(|server| {
+    let watched = Watched::start(Server::default()).await;
+    let downloads = watched.after(|server| {
         server.forbids_watches = true;
         server.objects.remove("a");
         server.objects.extend([("c".into(), (200, "new")), ("f".into(), (201, "new"))]);
     });
     assert_eq!(downloads.await, ["c", "f"]);
-    assert_eq!(followed.content(), "b=old c=new d=old e=old f=new");
+    assert_eq!(watched.content(), "b=old c=new d=old e=old f=new");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_is_down_until_it_opens_although_lists_succeed() {
     let started = Instant::now();
-    let followed = Followed::start(Server { forbids_watches: true, ..Server::default() }).await;
-    let state = followed.mirror.state();
+    let watched = Watched::start(Server { forbids_watches: true, ..Server::default() }).await;
+    let state = watched.cache.state();
     assert_eq!((state.borrow().down_since, state.borrow().error.as_deref()), (Some(started), Some("no")));
-    followed.after(|server| server.forbids_watches = false).await;
+    watched.after(|server| server.forbids_watches = false).await;
     assert_eq!((state.borrow().down_since, state.borrow().error.as_deref()), (None, None));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_broken_list_goes_on_where_it_was() {
-    let followed = Followed::start(Server { breaks_at: Some("e"), ..Server::default() }).await;
-    assert_eq!(followed.content(), ALL_OLD);
-    assert_eq!(followed.server.lock().downloads, ["a", "b", "c", "d", "e"]);
+    let watched = Watched::start(Server { breaks_at: Some("e"), ..Server::default() }).await;
+    assert_eq!(watched.content(), ALL_OLD);
+    assert_eq!(watched.server.lock().downloads, ["a", "b", "c", "d", "e"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn pages_shrink_until_they_get_through() {
-    let followed = Followed::start(Server { largest_page: Some(1), ..Server::default() }).await;
+    let watched = Watched::start(Server { largest_page: Some(1), ..Server::default() }).await;
     sleep(Duration::from_secs(60)).await;
-    assert_eq!((followed.content().as_str(), followed.mirror.is_synced()), (ALL_OLD, true));
+    assert_eq!((watched.content().as_str(), watched.cache.is_synced()), (ALL_OLD, true));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_went_back_in_time_is_read_again() {
-    let followed = Followed::start(Server::default()).await;
-    followed.after(|server| server.objects = [("a".into(), (7, "restored"))].into()).await;
-    assert_eq!(followed.content(), "a=restored");
+    let watched = Watched::start(Server::default()).await;
+    watched.after(|server| server.objects = [("a".into(), (7, "restored"))].into()).await;
+    assert_eq!(watched.content(), "a=restored");
 }
 
 #[tokio::test(start_paused = true)]
 async fn equal_versions_on_another_server_prove_nothing() {
-    let followed = Followed::start(Server::default()).await;
-    let moved = followed.after(|server| {
+    let watched = Watched::start(Server::default()).await;
+    let moved = watched.after(|server| {
         server.epoch = Epoch(1);
         server.objects = [("a".into(), (101, "other")), ("b".into(), (900, "other"))].into();
     });
     moved.await;
-    assert_eq!(followed.content(), "a=other b=other");
+    assert_eq!(watched.content(), "a=other b=other");
 }
 
 #[test]
-fn late_news_never_overwrites_newer() {
-    let (mirror, key) = (Mirror::default(), ObjectKey::new("ns", "a"));
-    mirror.record(key.clone(), Version(5), "written");
-    assert!(mirror.advance(&key, Version(4), Some(Arc::new("late event"))).is_none());
-    assert!(mirror.advance(&key, Version(3), None).is_none());
-    assert_eq!(mirror.get(&key).as_deref(), Some(&"written"));
+fn a_late_event_never_overwrites_a_newer_version() {
+    let (cache, key) = (Cache::<&str>::default(), ObjectKey::new("ns", "a"));
+    cache.insert_own_write(key.clone(), Version(5), "written", |_, _, _| {});
+    assert!(cache.advance(&key, Version(4), Some(Arc::new("late event"))).is_none());
+    assert!(cache.advance(&key, Version(3), None).is_none());
+    assert_eq!(cache.get(&key).as_deref(), Some(&"written"));
 
-    mirror.advance(&key, Version(7), None);
-    mirror.record(key.clone(), Version(6), "late response");
-    assert_eq!(mirror.get(&key), None);
+    cache.advance(&key, Version(7), None);
+    cache.insert_own_write(key.clone(), Version(6), "late response", |_, _, _| {});
+    assert_eq!(cache.get(&key), None);
 }
 
 #[test]
 fn a_list_from_a_restored_server_wins() {
-    let (mirror, key) = (Mirror::default(), ObjectKey::new("ns", "a"));
-    mirror.record(key.clone(), Version(900), "before the restore");
-    mirror.relist(&key, Some(Version(900)), Some((Version(2), Arc::new("restored"))));
-    assert_eq!(mirror.get(&key).as_deref(), Some(&"restored"));
+    let (cache, key) = (Cache::<&str>::default(), ObjectKey::new("ns", "a"));
+    cache.insert_own_write(key.clone(), Version(900), "before the restore", |_, _, _| {});
+    cache.relist(&key, Some(Version(900)), Some((Version(2), Arc::new("restored"))));
+    assert_eq!(cache.get(&key).as_deref(), Some(&"restored"));
+}
+
+#[test]
+fn an_own_write_is_announced_unless_the_watch_was_ahead() {
+    let (cache, key, mut announced) = (Cache::<&str>::default(), ObjectKey::new("ns", "a"), Vec::new());
+    for (version, value) in [(5, "first"), (7, "second"), (6, "late")] {
+        cache.insert_own_write(key.clone(), Version(version), value, |_, old, new| {
+            announced.push((old.copied(), new.copied()))
+        });
+    }
+    assert_eq!(announced, [(None, Some("first")), (Some("first"), Some("second"))]);
 }

@@ -1,8 +1,8 @@
-//! Keeps a mirror current. It lists and then watches. After an interruption it lists only metadata, and downloads what
+//! Keeps a cache current. It lists and then watches. After an interruption it lists only metadata, and downloads what
 //! has changed.
 
 use super::{
-    Mirror, ObjectKey, Version,
+    Cache, ObjectKey, Version,
     source::{Identity, Interruption, Source},
 };
 use crate::{
@@ -28,17 +28,21 @@ use tokio::time::{Instant, timeout};
 
 /// With more changed objects than this in a page, one request for the whole page is quicker than one for each.
 const MOST_FETCHED_SINGLY: usize = 25;
+/// A page that breaks off after this long may have run into the server's time limit for a request, 60 s by default.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(15);
 /// How long past its own time-out a watch may stay silent.
 const WATCH_MARGIN: Duration = Duration::from_secs(30);
 
-pub(super) struct Follower<'a, K, V, Reduce, Changed> {
-    mirror: &'a Mirror<V>,
+pub(super) struct Reflector<'a, K, V, Reduce, Changed> {
+    cache: &'a Cache<V>,
     source: Source,
     reduce: Reduce,
     changed: Changed,
     list: List,
     /// Halved after a failure, so that a link which keeps breaking still completes a page.
     page_size: u32,
+    /// Until a page gets through, each of its objects is downloaded in a way that may take any time.
+    was_cut_off: bool,
     /// The undecodable objects that have been logged.
     logged: HashSet<ObjectKey>,
     kind: PhantomData<fn() -> K>,
@@ -47,7 +51,7 @@ pub(super) struct Follower<'a, K, V, Reduce, Changed> {
 /// A list that is under way.
 #[derive(Default)]
 struct List {
-    /// What the mirror held when the list began.
+    /// What the cache held when the list began.
     before: HashMap<ObjectKey, Version>,
     unlisted: HashSet<ObjectKey>,
     continue_token: Option<String>,
@@ -55,15 +59,15 @@ struct List {
     was_resumed: bool,
 }
 
-impl<'a, K, V, Reduce, Changed> Follower<'a, K, V, Reduce, Changed>
+impl<'a, K, V, Reduce, Changed> Reflector<'a, K, V, Reduce, Changed>
 where
     K: Resource + Clone + DeserializeOwned + Send + 'static,
     Reduce: Fn(K) -> V,
     Changed: Fn(&ObjectKey, Option<&V>, Option<&V>),
 {
-    pub fn new(mirror: &'a Mirror<V>, source: Source, reduce: Reduce, changed: Changed) -> Self {
+    pub fn new(cache: &'a Cache<V>, source: Source, reduce: Reduce, changed: Changed) -> Self {
         let (list, logged, page_size) = (List::default(), HashSet::new(), full_page(&source));
-        Self { mirror, source, reduce, changed, list, page_size, logged, kind: PhantomData }
+        Self { cache, source, reduce, changed, list, page_size, was_cut_off: false, logged, kind: PhantomData }
     }
 
     pub async fn run(mut self) -> ! {
@@ -99,7 +103,7 @@ where
             Interruption::Outdated => self.list = List::default(),
             Interruption::ServerChanged => {
                 tracing::info!(watch, "the API server was moved or restored; reading everything again");
-                self.mirror.forget_versions();
+                self.cache.forget_versions();
                 self.list = List::default();
             }
             Interruption::Failed(error) => {
@@ -111,7 +115,7 @@ where
                 failure = Some(describe(&error));
             }
         }
-        self.mirror.state.send_modify(|state| {
+        self.cache.state.send_modify(|state| {
             state.down_since.get_or_insert_with(Instant::now);
             if let Some(error) = failure {
                 if state.error.is_none() {
@@ -125,13 +129,21 @@ where
     /// Begins a list or goes on with one, and returns the resourceVersion to watch from.
     async fn list_all(&mut self) -> Result<String, Interruption> {
         if self.list.continue_token.is_none() {
-            let before = self.mirror.begin_list();
+            let before = self.cache.begin_list();
             self.list = List { unlisted: before.keys().cloned().collect(), before, ..List::default() };
         }
         let resource_version = loop {
             let mut params = self.source.params().limit(self.page_size);
             params.continue_token = self.list.continue_token.clone();
+            let started = Instant::now();
             let page = self.list_page(&params).await;
+            match &page {
+                Ok(_) => self.was_cut_off = false,
+                Err(Interruption::Failed(error)) if code(error).is_none() => {
+                    self.was_cut_off |= started.elapsed() >= CUT_OFF_AFTER;
+                }
+                Err(_) => {}
+            }
             self.page_size = match page {
                 Ok(_) => self.page_size.saturating_mul(2).min(full_page(&self.source)),
                 Err(_) => self.page_size.div_ceil(2),
@@ -147,28 +159,31 @@ where
         };
         let list = std::mem::take(&mut self.list);
         for key in list.unlisted {
-            let old = self.mirror.relist(&key, list.before.get(&key).copied(), None);
-            (self.changed)(&key, old.as_deref(), self.mirror.get(&key).as_deref());
+            let old = self.cache.relist(&key, list.before.get(&key).copied(), None);
+            (self.changed)(&key, old.as_deref(), self.cache.get(&key).as_deref());
         }
-        self.mirror.state.send_modify(|state| state.lists += 1);
+        self.cache.state.send_modify(|state| state.lists += 1);
         if list.was_resumed { Err(Interruption::Outdated) } else { Ok(resource_version) }
     }
 
     async fn list_page(&mut self, params: &ListParams) -> Result<ListMeta, Interruption> {
-        if !self.list.before.is_empty() && !K::metadata_api() {
+        if (self.was_cut_off || !self.list.before.is_empty()) && !K::metadata_api() {
             let page = self.source.summaries(params).await?;
             let (current, stale): (Vec<_>, Vec<_>) =
                 page.items.into_iter().map(|item| item.metadata).partition(|identity| self.is_current(identity));
-            if stale.len() <= MOST_FETCHED_SINGLY {
+            if self.was_cut_off || stale.len() <= MOST_FETCHED_SINGLY {
                 for identity in stale {
-                    if let Some(object) = self.source.object(&identity).await? {
+                    if self.was_cut_off {
+                        let object = self.source.object_without_deadline(&identity).await?;
+                        self.store_listed(object);
+                    } else if let Some(object) = self.source.object(&identity).await? {
                         self.store_listed(object);
                     }
                 }
                 for identity in current {
-                    let key = self.mirror.key_of(&identity.namespace, &identity.name);
+                    let key = ObjectKey::new(&identity.namespace, &identity.name);
                     self.list.unlisted.remove(&key);
-                    let value = self.mirror.get(&key);
+                    let value = self.cache.get(&key);
                     (self.changed)(&key, value.as_deref(), value.as_deref());
                 }
                 return Ok(page.metadata);
@@ -182,18 +197,18 @@ where
     }
 
     fn is_current(&self, listed: &Identity) -> bool {
-        let key = self.mirror.key_of(&listed.namespace, &listed.name);
-        self.mirror.is_current(&key, self.list.before.get(&key).copied(), Version::parse(&listed.resource_version))
+        let key = ObjectKey::new(&listed.namespace, &listed.name);
+        self.cache.is_current(&key, self.list.before.get(&key).copied(), Version::parse(&listed.resource_version))
     }
 
     fn store_listed(&mut self, object: Guarded<K>) {
-        let key = self.key(&object);
+        let key = ObjectKey::of(object.meta());
         self.list.unlisted.remove(&key);
         match object {
             Guarded::Decoded(object) => {
                 let new = (Version::of(object.meta()), Arc::new((self.reduce)(object)));
-                let old = self.mirror.relist(&key, self.list.before.get(&key).copied(), Some(new));
-                (self.changed)(&key, old.as_deref(), self.mirror.get(&key).as_deref());
+                let old = self.cache.relist(&key, self.list.before.get(&key).copied(), Some(new));
+                (self.changed)(&key, old.as_deref(), self.cache.get(&key).as_deref());
             }
             Guarded::Undecodable(object) => self.skip(&object),
         }
@@ -203,7 +218,7 @@ where
     async fn watch(&mut self, resource_version: &mut String) -> Result<(), Interruption> {
         let longest_silence = Duration::from_secs(self.source.watch_seconds().into()) + WATCH_MARGIN;
         let mut events = self.source.watch::<K>(resource_version).await?;
-        self.mirror.state.send_if_modified(|state| {
+        self.cache.state.send_if_modified(|state| {
             if state.error.take().is_some() {
                 tracing::info!(watch = self.source.url, "the watch is back");
             }
@@ -226,14 +241,14 @@ where
     }
 
     fn store(&mut self, object: Guarded<K>) {
-        let (key, version) = (self.key(&object), Version::of(object.meta()));
-        if self.mirror.items.lock().knows(&key, version) {
+        let (key, version) = (ObjectKey::of(object.meta()), Version::of(object.meta()));
+        if self.cache.items.lock().knows(&key, version) {
             return;
         }
         match object {
             Guarded::Decoded(object) => {
                 let new = Arc::new((self.reduce)(object));
-                if let Some(old) = self.mirror.advance(&key, version, Some(new.clone())) {
+                if let Some(old) = self.cache.advance(&key, version, Some(new.clone())) {
                     (self.changed)(&key, old.as_deref(), Some(&new));
                 }
             }
@@ -242,18 +257,10 @@ where
     }
 
     fn remove(&mut self, object: &Guarded<K>) {
-        self.logged.remove(&ObjectKey::of(object.meta()));
-        let key = self.key(object);
-        if let Some(old) = self.mirror.advance(&key, Version::of(object.meta()), None) {
-            (self.changed)(&key, old.as_deref(), None);
-        }
-    }
-
-    fn key(&self, object: &Guarded<K>) -> ObjectKey {
         let key = ObjectKey::of(object.meta());
-        match object {
-            Guarded::Decoded(_) => key,
-            Guarded::Undecodable(_) => self.mirror.key_of(&key.namespace, &key.name),
+        self.logged.remove(&key);
+        if let Some(old) = self.cache.advance(&key, Version::of(object.meta()), None) {
+            (self.changed)(&key, old.as_deref(), None);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Connections for one server and credential.
 
 use super::{
-    LinkError,
+    CallError,
     socket::{Received, Socket},
 };
 use bytes::Bytes;
@@ -21,7 +21,10 @@ use kube::{Config, client::ConfigExt};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::{net::TcpStream, time::Instant};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 pub type StreamingBody = UnsyncBoxBody<Bytes, BoxError>;
@@ -38,30 +41,38 @@ const PING_TIMEOUT: Duration = Duration::from_secs(300);
 /// How much of one answer may be on its way. On a slow link, every later answer waits behind it.
 const STREAM_WINDOW: u32 = 256 * 1024;
 /// An older connection gets no new calls, so that a move behind one address is noticed while the old server answers.
-const LANE_LIFETIME: Duration = Duration::from_secs(300);
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(300);
 /// The API server allows 100 streams on a connection, and hyper would queue the rest behind watches that never end.
-const STREAMS_PER_LANE: usize = 80;
+const STREAMS_PER_CONNECTION: usize = 80;
 
 pub(super) struct Transport {
     config: Config,
     tls: rustls::ClientConfig,
     alone: Sender,
     received: Received,
-    lanes: Mutex<Lanes>,
+    connections: Mutex<Connections>,
 }
 
 #[derive(Default)]
-struct Lanes {
-    current: Vec<Arc<Lane>>,
-    /// Also ends the watches on lanes that have outlived [`LANE_LIFETIME`].
+struct Connections {
+    current: Vec<Arc<Connection>>,
+    /// Also ends the watches on connections that have outlived [`CONNECTION_LIFETIME`].
     closed: CancellationToken,
 }
 
-/// One HTTP/2 connection, or a pool where the server speaks only HTTP/1.1. Each request holds a reference to its lane.
-pub(super) struct Lane {
+/// One HTTP/2 connection, or a pool where the server speaks only HTTP/1.1.
+pub(super) struct Connection {
     sender: Sender,
     opened: Instant,
     closed: CancellationToken,
+    /// Counts the requests under way.
+    streams: TaskTracker,
+}
+
+/// Room for one request on a connection, until this is dropped.
+pub(super) struct ReservedStream {
+    pub connection: Arc<Connection>,
+    _counted: TaskTrackerToken,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +86,7 @@ impl Transport {
         let tls = config.rustls_client_config()?;
         // Relayed streams have connections of their own, so no call waits behind them.
         let alone = sender(&config, &tls, Protocol::Http1, Received::default())?;
-        Ok(Self { config, tls, alone, received, lanes: Mutex::default() })
+        Ok(Self { config, tls, alone, received, connections: Mutex::default() })
     }
 
     pub fn address(&self) -> &Uri {
@@ -86,20 +97,27 @@ impl Transport {
         !self.config.disable_compression
     }
 
-    pub fn lane(&self) -> kube::Result<Arc<Lane>> {
-        let mut lanes = self.lanes.lock();
-        lanes.current.retain(|lane| lane.opened.elapsed() < LANE_LIFETIME);
-        if let Some(lane) = lanes.current.iter().find(|lane| Arc::strong_count(lane) <= STREAMS_PER_LANE) {
-            return Ok(lane.clone());
-        }
-        let sender = sender(&self.config, &self.tls, Protocol::Negotiated, self.received.clone())?;
-        let lane = Arc::new(Lane { sender, opened: Instant::now(), closed: lanes.closed.clone() });
-        lanes.current.push(lane.clone());
-        Ok(lane)
+    /// On a connection that has room, which is opened if need be.
+    pub fn reserve_stream(&self) -> kube::Result<ReservedStream> {
+        let mut connections = self.connections.lock();
+        connections.current.retain(|connection| connection.opened.elapsed() < CONNECTION_LIFETIME);
+        let connection =
+            match connections.current.iter().find(|connection| connection.streams.len() < STREAMS_PER_CONNECTION) {
+                Some(connection) => connection.clone(),
+                None => {
+                    let sender = sender(&self.config, &self.tls, Protocol::Negotiated, self.received.clone())?;
+                    let closed = connections.closed.clone();
+                    let connection =
+                        Arc::new(Connection { sender, opened: Instant::now(), closed, streams: TaskTracker::new() });
+                    connections.current.push(connection.clone());
+                    connection
+                }
+            };
+        Ok(ReservedStream { _counted: connection.streams.token(), connection })
     }
 
     pub fn reconnect(&self) {
-        std::mem::take(&mut *self.lanes.lock()).closed.cancel();
+        std::mem::take(&mut *self.connections.lock()).closed.cancel();
     }
 
     pub fn send_alone(&self, request: Request<StreamingBody>) -> Answer {
@@ -107,13 +125,13 @@ impl Transport {
     }
 }
 
-impl Lane {
+impl ReservedStream {
     pub fn send(&self, request: Request<StreamingBody>) -> Answer {
-        self.sender.clone().oneshot(request).boxed()
+        self.connection.sender.clone().oneshot(request).boxed()
     }
 
     pub async fn closed(&self) {
-        self.closed.cancelled().await;
+        self.connection.closed.cancelled().await;
     }
 }
 
@@ -131,7 +149,7 @@ fn sender(config: &Config, tls: &rustls::ClientConfig, protocol: Protocol, recei
     };
     let connector = tower::service_fn(move |uri: Uri| {
         tokio::time::timeout(CONNECT_TIMEOUT, https.clone().oneshot(uri))
-            .map(|result| result.unwrap_or_else(|_| Err(LinkError::TimedOut(CONNECT_TIMEOUT).into())))
+            .map(|result| result.unwrap_or_else(|_| Err(CallError::TimedOut(CONNECT_TIMEOUT).into())))
             .map(|result| result.map(fail_on_silence_if_pinged))
             .boxed()
     });
@@ -170,7 +188,7 @@ fn dialer(config: &Config) -> kube::Result<Dialer> {
     let Some(url) = &config.proxy_url else { return Ok(Dialer::new(tcp.map_err(BoxError::from))) };
     let proxy = Matcher::builder().all(url.to_string()).build_lossy().intercept(&config.cluster_url);
     let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
-    let proxy = proxy.ok_or_else(|| kube::Error::Service(LinkError::ProxyScheme.into()))?;
+    let proxy = proxy.ok_or_else(|| kube::Error::Service(CallError::ProxyScheme.into()))?;
     let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
     if let Some(credential) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credential.clone());

@@ -55,7 +55,7 @@ async fn open(sessions: &Sessions, path: &str) -> Result<Session, Refusal> {
 async fn change(sessions: &Sessions, kind: &str, namespace: &str, name: &str) {
     tokio::time::sleep(Duration::from_secs(1)).await;
     let id = json!({"group": "rbac.authorization.k8s.io", "kind": kind, "namespace": namespace, "name": name});
-    sessions.end_refused(&[serde_json::from_value(id).unwrap()]).await.unwrap();
+    sessions.end_refused(&[serde_json::from_value(id).unwrap()]).await;
 }
 
 fn binding(user: &str) -> Value {

@@ -1,7 +1,7 @@
 //! As much of RBAC as it takes to check one answer of the member's authorizer.
 
 use super::attributes::Attributes;
-use crate::{apply::ObjectId, relay::impersonate::MemberUser};
+use crate::{apply::ObjectId, sessions::MemberUser};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Subject};
 use lanyard_api::permission::RBAC_GROUP;
 

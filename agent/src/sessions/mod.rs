@@ -2,9 +2,11 @@
 
 mod attributes;
 mod authorizer;
+mod impersonate;
 mod rbac;
 
-use super::impersonate::MemberUser;
+pub use impersonate::MemberUser;
+
 use crate::apply::ObjectId;
 use attributes::Attributes;
 use authorizer::{Access, MemberAuthorizer};
@@ -15,7 +17,7 @@ use lanyard_tunnel::{Body, Refusal, Session, SessionTable, headers};
 pub struct Sessions(SessionTable<MemberAuthorizer>);
 
 /// A session whose request the member has not answered yet.
-pub(super) struct Opening {
+pub(crate) struct Opening {
     pub session: Session,
     access: Access,
 }
@@ -27,20 +29,19 @@ impl Sessions {
 
     /// Ends the sessions that the member refuses now that these roles and bindings were deleted or rewritten, and those
     /// about which it gives no answer. It makes no call unless a session is open where they applied.
-    pub async fn end_refused(&self, changed: &[ObjectId]) -> Result<(), String> {
+    pub async fn end_refused(&self, changed: &[ObjectId]) {
         // This comes first, so that a session which opens too late for the review below gets one from `admit`.
         self.0.authorizer().remember(changed);
         self.0.end_refused(|access| changed.iter().any(|id| access.may_depend_on(id))).await;
-        Ok(())
     }
 
     /// Notices every other loss of a right, such as a change to the member's own RBAC.
-    pub(super) async fn keep_reviewing(&self) -> ! {
+    pub(crate) async fn keep_reviewing(&self) -> ! {
         self.0.keep_reviewing().await
     }
 
     /// Call this before the request is sent. `None` for a request that cannot last.
-    pub(super) async fn open(&self, user: MemberUser, request: &mut Request<Body>) -> Result<Option<Opening>, Refusal> {
+    pub(crate) async fn open(&self, user: MemberUser, request: &mut Request<Body>) -> Result<Option<Opening>, Refusal> {
         let Some(attributes) = Attributes::of(request.method(), request.uri()) else { return Ok(None) };
         if !attributes.can_last() && headers::upgrade(request.headers()).is_none() {
             return Ok(None);
@@ -59,7 +60,7 @@ impl Sessions {
 
     /// Call this once the member has accepted the request. Just after a revocation, it may have done so by a binding
     /// that is already deleted.
-    pub(super) async fn admit(&self, opening: Opening) -> Result<Session, Refusal> {
+    pub(crate) async fn admit(&self, opening: Opening) -> Result<Session, Refusal> {
         let Opening { session, access } = opening;
         let authorizer = self.0.authorizer();
         if authorizer.changed_lately(|id| access.may_depend_on(id)) {

@@ -1,16 +1,10 @@
 //! Keeps a tunnel open to the hub's gateway, and passes what comes through it to the member as the caller.
 
-mod impersonate;
-mod sessions;
-
-pub use sessions::Sessions;
-
-use crate::{Context, Profile};
+use crate::{Context, Profile, sessions::MemberUser};
 use anyhow::Context as _;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::{body::Incoming, upgrade::Upgraded};
-use impersonate::MemberUser;
 use kube::core::Status;
 use lanyard_daemon::{errors::describe, metrics, process::read_kubeconfig, retry::Backoff};
 use lanyard_tunnel::{Body, BoxError, Caller, PROTOCOL, Refusal, Route, Session, headers, whole};
@@ -31,16 +25,6 @@ static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("tunnel_open",
 static RELAYED: LazyLock<Counter> =
     LazyLock::new(|| metrics::register("relayed_requests", "Requests that came through the tunnel"));
 
-#[derive(clap::Args, Clone, Debug)]
-pub struct RelayOptions {
-    /// Let users of the hub reach this cluster through the gateway
-    #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
-    pub gateway: bool,
-    /// A further prefix of user and group names that mean something on this cluster, and so are never passed through
-    #[arg(long)]
-    pub reserved_prefix: Vec<String>,
-}
-
 #[derive(Debug, thiserror::Error)]
 enum OpenError {
     #[error("the hub has no gateway: it is turned off, or down")]
@@ -59,12 +43,16 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let mut pace = Pace::new();
     let mut logged = String::new();
     loop {
-        let replaced = context.hub.replaced();
+        let (replaced, moved) = (context.hub.replaced(), context.hub.next_server_change());
         let opened = timeout(pace.deadline(), open(&context)).await;
         let failure = match opened.unwrap_or_else(|_| Err(OpenError::Failed("the hub did not answer".to_owned()))) {
             Ok(io) => {
                 let since = Instant::now();
-                serve(&context, io).await;
+                // The hub that the agent has left must lose its way into this member.
+                tokio::select! {
+                    () = serve(&context, io) => {}
+                    () = moved => tracing::info!("closed the tunnel, because the hub was moved or restored"),
+                }
                 logged.clear();
                 // A tunnel that ends at once counts as a failure, so that it is not reopened in a tight loop.
                 pace.lost(since.elapsed() > Duration::from_secs(1));
@@ -187,7 +175,7 @@ fn report(context: &Context, open: bool) {
     context.report.send_if_modified(|report| report.tunnel_open.replace(open) != Some(open));
 }
 
-/// The link adds its kubeconfig's `as-groups` to every request, so each caller would get those groups.
+/// The client adds its kubeconfig's `as-groups` to every request, so each caller would get those groups.
 async fn refuse_own_impersonation(context: &Context) -> anyhow::Result<()> {
     let user = match &context.options.daemon.kubeconfig {
         Some(path) => read_kubeconfig(path, None).await?.auth_info,

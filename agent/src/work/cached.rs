@@ -4,7 +4,7 @@ use crate::{
     apply::{ObjectId, Owner, object::text},
     ledger::Digest,
 };
-use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::NamespaceResourceScope;
 use kube::{Resource, api::ObjectMeta};
 use lanyard_api::{
     markers::{AGENT_FINALIZER, KARMADA_WORK_FINALIZER},
@@ -16,14 +16,14 @@ use std::{borrow::Cow, fmt, sync::OnceLock};
 
 /// What the watch decodes.
 #[derive(Clone, Deserialize)]
-#[serde(from = "Pulled")]
+#[serde(from = "CachedWork")]
 pub struct WireWork {
     meta: ObjectMeta,
-    pub work: Pulled,
+    pub work: CachedWork,
 }
 
 #[derive(Clone, Deserialize)]
-pub struct Pulled {
+pub struct CachedWork {
     metadata: Metadata,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
@@ -34,15 +34,17 @@ pub struct Pulled {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    /// Moves to the [`WireWork`], because all Works have the same one.
+    namespace: Option<String>,
     name: Box<str>,
     uid: Box<str>,
     resource_version: Box<str>,
     generation: i64,
     finalizers: Box<[Box<str>]>,
-    deletion_timestamp: Option<Time>,
+    deletion_timestamp: Option<Box<str>>,
 }
 
-impl Pulled {
+impl CachedWork {
     pub fn spec(&self) -> serde_json::Result<WorkSpec> {
         self.spec.as_ref().map_or(Ok(WorkSpec::default()), |spec| serde_json::from_str(spec.get()))
     }
@@ -94,7 +96,7 @@ impl Pulled {
     }
 
     /// Whether the Work waits for an agent before it goes.
-    pub fn is_held(&self) -> bool {
+    pub fn has_agent_finalizer(&self) -> bool {
         self.other_finalizers().len() < self.metadata.finalizers.len()
     }
 
@@ -104,9 +106,10 @@ impl Pulled {
     }
 }
 
-impl From<Pulled> for WireWork {
-    fn from(work: Pulled) -> Self {
-        Self { meta: work.meta(), work }
+impl From<CachedWork> for WireWork {
+    fn from(mut work: CachedWork) -> Self {
+        let namespace = work.metadata.namespace.take();
+        Self { meta: ObjectMeta { namespace, ..work.meta() }, work }
     }
 }
 

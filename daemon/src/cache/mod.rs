@@ -1,13 +1,13 @@
 //! A local copy of what a watch sees, reduced to the part that its reader needs.
 
-mod follow;
+mod reflector;
 mod source;
 #[cfg(test)]
 mod tests;
 
-use follow::Follower;
 use kube::{Api, Resource, api::ObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
+use reflector::Reflector;
 use serde::de::DeserializeOwned;
 use source::Source;
 use std::{
@@ -66,10 +66,10 @@ impl Version {
     }
 }
 
-/// How the watch behind a mirror is doing.
+/// How the watch behind a cache is doing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WatchState {
-    /// How many complete lists it has seen. With none, absence from the mirror means nothing.
+    /// How many complete lists it has seen. With none, absence from the cache means nothing.
     pub lists: u64,
     /// Why the watch is down, if it is.
     pub error: Option<String>,
@@ -77,7 +77,7 @@ pub struct WatchState {
     pub down_since: Option<Instant>,
 }
 
-pub struct Mirror<V> {
+pub struct Cache<V> {
     items: Mutex<Items<V>>,
     state: watch::Sender<WatchState>,
 }
@@ -88,7 +88,7 @@ struct Items<V> {
     swept: Instant,
 }
 
-impl<V> Default for Mirror<V> {
+impl<V> Default for Cache<V> {
     fn default() -> Self {
         let items = Items { live: BTreeMap::new(), deleted: HashMap::new(), swept: Instant::now() };
         let state = WatchState { down_since: Some(Instant::now()), ..WatchState::default() };
@@ -96,7 +96,7 @@ impl<V> Default for Mirror<V> {
     }
 }
 
-impl<V> Mirror<V> {
+impl<V> Cache<V> {
     pub fn get(&self, key: &ObjectKey) -> Option<Arc<V>> {
         self.items.lock().live.get(key).map(|(_, value)| value.clone())
     }
@@ -106,7 +106,7 @@ impl<V> Mirror<V> {
         self.items.lock().live.iter().map(|(key, (_, value))| (key.clone(), value.clone())).collect()
     }
 
-    /// Holds the mirror's lock while it looks, so `test` must be quick and must not use the mirror.
+    /// Holds the cache's lock while it looks, so `test` must be quick and must not use the cache.
     pub fn any(&self, mut test: impl FnMut(&ObjectKey, &V) -> bool) -> bool {
         self.items.lock().live.iter().any(|(key, (_, value))| test(key, value))
     }
@@ -133,19 +133,24 @@ impl<V> Mirror<V> {
     }
 
     /// Stores what a call just returned, so that its caller does not act on the older copy before the watch catches
-    /// up. The watch then skips that version and all before it, so `changed` is not called for them: the caller must act
-    /// on anything else that the answer shows to have changed.
-    pub fn record(&self, key: ObjectKey, version: Version, value: V) {
-        self.record_shared(key, version, Arc::new(value));
+    /// up. The watch then skips that version and all before it, which may hold someone else's edit. So `changed` is
+    /// called here in its place, and should do what the watch's own callback does.
+    pub fn insert_own_write(
+        &self,
+        key: ObjectKey,
+        version: Version,
+        value: impl Into<Arc<V>>,
+        changed: impl FnOnce(&ObjectKey, Option<&V>, Option<&V>),
+    ) {
+        let new = value.into();
+        if let Some(old) = self.advance(&key, version, Some(new.clone())) {
+            changed(&key, old.as_deref(), Some(&new));
+        }
     }
 
-    pub fn record_shared(&self, key: ObjectKey, version: Version, value: Arc<V>) {
-        self.advance(&key, version, Some(value));
-    }
-
-    /// Lists and watches until dropped. `changed` gets the key, the old value and the new one, after the mirror has
+    /// Lists and watches until dropped. `changed` gets the key, the old value and the new one, after the cache has
     /// been updated, and also for objects that came, changed or went while the watch was down.
-    pub async fn follow<K>(
+    pub async fn watch<K>(
         &self,
         api: Api<K>,
         config: watcher::Config,
@@ -156,13 +161,7 @@ impl<V> Mirror<V> {
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let url = api.resource_url().to_owned();
-        Follower::<K, V, _, _>::new(self, Source::new(api.into_client(), url, config), reduce, changed).run().await
-    }
-
-    /// The key under which an object is stored. A reader of one namespace may decode its objects without the namespace.
-    fn key_of(&self, namespace: &str, name: &str) -> ObjectKey {
-        let by_name = ObjectKey::cluster_scoped(name);
-        if self.items.lock().live.contains_key(&by_name) { by_name } else { ObjectKey::new(namespace, name) }
+        Reflector::<K, V, _, _>::new(self, Source::new(api.into_client(), url, config), reduce, changed).run().await
     }
 
     /// Returns the version of each entry.
@@ -205,7 +204,7 @@ impl<V> Mirror<V> {
         Some(old.map(|(_, value)| value))
     }
 
-    /// Takes a list's word even if it goes back in time, unless the entry was recorded while the list was under way.
+    /// Takes what a list says even if it goes back in time, unless an own write was inserted while the list was under way.
     fn relist(&self, key: &ObjectKey, before: Option<Version>, new: Option<(Version, Arc<V>)>) -> Option<Arc<V>> {
         let mut items = self.items.lock();
         if let Some((known, value)) = items.live.get(key)

@@ -5,7 +5,7 @@
 //! objects bear it out.
 
 use super::{attributes::Attributes, rbac};
-use crate::{apply::ObjectId, relay::impersonate::MemberUser};
+use crate::{apply::ObjectId, sessions::MemberUser};
 use k8s_openapi::api::{
     authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec},
     rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},

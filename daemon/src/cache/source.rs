@@ -1,7 +1,7 @@
-//! The requests through which a mirror reads its collection.
+//! The requests through which a cache reads its collection.
 
 use super::Version;
-use crate::{errors::code, link::Epoch, read::Guarded};
+use crate::{client::Epoch, errors::code, read::Guarded};
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
     Client, Resource,
@@ -11,11 +11,14 @@ use kube::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
+/// The server ends a watch this long after it began, but not in the middle of an event.
+const ABSENT_AFTER_SECONDS: u32 = 10;
+
 /// Why a list or a watch did not go on.
 pub(super) enum Interruption {
-    /// The mirror may have missed a change, and has to list again.
+    /// The cache may have missed a change, and has to list again.
     Outdated,
-    /// Another server answers, or a restored one. The resourceVersions in the mirror mean nothing to it.
+    /// Another server answers, or a restored one. The resourceVersions in the cache mean nothing to it.
     ServerChanged,
     Failed(kube::Error),
 }
@@ -59,7 +62,7 @@ impl Source {
         Self { client, url, config, epoch: None }
     }
 
-    /// For a list of everything that the mirror follows.
+    /// For a list of everything that the cache watches.
     pub fn params(&self) -> ListParams {
         ListParams {
             label_selector: self.config.label_selector.clone(),
@@ -82,19 +85,44 @@ impl Source {
         decode(&self.send(request).await?)
     }
 
-    /// A list by name, because it needs no right beyond `list` and applies the mirror's selectors.
+    /// A list by name, because it needs no right beyond `list` and applies the cache's selectors.
     pub async fn object<K>(&mut self, identity: &Identity) -> Result<Option<Guarded<K>>, Interruption>
     where
         K: Clone + DeserializeOwned,
     {
+        let params = self.params().fields(&self.fields_naming(identity));
+        let request = Request::new(in_namespace(&self.url, &identity.namespace)).list(&params)?;
+        Ok(decode(&self.send(request).await?)?.items.pop())
+    }
+
+    /// As [`Self::object`], through a watch, which begins with the object as it is. The server cuts off any other request
+    /// after a minute, even while its answer is on its way.
+    pub async fn object_without_deadline<K>(&self, identity: &Identity) -> Result<Guarded<K>, Interruption>
+    where
+        K: Clone + DeserializeOwned + Send + 'static,
+    {
+        let params = WatchParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: Some(self.fields_naming(identity)),
+            timeout: Some(ABSENT_AFTER_SECONDS),
+            bookmarks: false,
+            ..WatchParams::default()
+        };
+        let request = Request::new(in_namespace(&self.url, &identity.namespace)).watch(&params, "")?;
+        match self.client.request_events(request).await?.boxed().next().await.transpose()? {
+            Some(WatchEvent::Added(object)) => Ok(object),
+            Some(WatchEvent::Error(status)) => Err(kube::Error::Api(status).into()),
+            // It has gone since it was listed.
+            _ => Err(Interruption::Outdated),
+        }
+    }
+
+    fn fields_naming(&self, identity: &Identity) -> String {
         let name = identity.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let fields = match &self.config.field_selector {
+        match &self.config.field_selector {
             Some(fields) => format!("{fields},metadata.name={name}"),
             None => format!("metadata.name={name}"),
-        };
-        let request =
-            Request::new(in_namespace(&self.url, &identity.namespace)).list(&self.params().fields(&fields))?;
-        Ok(decode(&self.send(request).await?)?.items.pop())
+        }
     }
 
     /// A server that was restored from a backup accepts a watch from a resourceVersion that it has yet to reach, and

@@ -15,7 +15,7 @@ pub struct KarmadaOptions {
     #[arg(long, value_name = "FILE")]
     karmada_kubeconfig: Option<PathBuf>,
     #[command(flatten)]
-    pub(super) settings: Settings,
+    pub(crate) settings: Settings,
     #[command(flatten)]
     unused: UnusedFlags,
 }
@@ -89,15 +89,15 @@ impl KarmadaOptions {
         self.karmada_kubeconfig.is_some()
     }
 
-    pub(super) async fn config(&self) -> anyhow::Result<kube::Config> {
+    pub(crate) async fn config(&self) -> anyhow::Result<kube::Config> {
         read_kubeconfig(self.karmada_kubeconfig.as_deref().context("pass --karmada-kubeconfig")?, self.context()).await
     }
 
-    pub(super) fn context(&self) -> Option<String> {
+    pub(crate) fn context(&self) -> Option<String> {
         self.settings.karmada_context.clone().filter(|context| !context.is_empty())
     }
 
-    pub(super) fn runs(&self, controller: Controller) -> bool {
+    pub(crate) fn runs(&self, controller: Controller) -> bool {
         self.is_selected(match controller {
             Controller::ClusterStatus => "clusterStatus",
             Controller::Execution => "execution",
@@ -114,7 +114,7 @@ impl KarmadaOptions {
     }
 
     /// Refuses what the agent cannot do, and logs what it will not.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         let Settings { controllers, report_secrets, cert_rotation_remaining_time_threshold: share, .. } =
             &self.settings;
         for word in controllers.iter().filter(|word| *word != "*") {

@@ -1,4 +1,4 @@
-//! A connection to one API server whose calls time out on silence and whose credential can change while it is in use.
+//! A client for one API server whose calls time out on silence and whose credential can change while it is in use.
 
 mod call;
 mod socket;
@@ -25,7 +25,7 @@ const BUSY_BYTES_PER_SECOND: u64 = 512;
 const BUSY_ROUNDS: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
-pub enum LinkError {
+pub enum CallError {
     #[error("there is no credential for this API server yet")]
     NoCredential,
     #[error("no answer within {} s", .0.as_secs())]
@@ -47,7 +47,7 @@ pub(crate) struct Epoch(pub u64);
 
 /// Cheap to clone; clones share connections and the credential.
 #[derive(Clone)]
-pub struct Link {
+pub struct ReloadableClient {
     shared: Arc<Shared>,
     client: Client,
 }
@@ -59,22 +59,22 @@ struct Shared {
     received: Received,
 }
 
-impl Link {
+impl ReloadableClient {
     pub fn new(config: Config) -> kube::Result<Self> {
-        let link = Self::without_credential(config.default_namespace.clone());
-        link.replace(config)?;
-        Ok(link)
+        let client = Self::without_credential(config.default_namespace.clone());
+        client.replace(config)?;
+        Ok(client)
     }
 
-    /// A link whose calls fail until [`Link::replace`] gives it a server and a credential.
+    /// A client whose calls fail until [`ReloadableClient::replace`] gives it a server and a credential.
     pub fn pending() -> Self {
         Self::without_credential("default".to_owned())
     }
 
     fn without_credential(namespace: String) -> Self {
         let shared = Arc::<Shared>::default();
-        let link = shared.clone();
-        let service = tower::service_fn(move |request| call::call(link.clone(), request));
+        let for_calls = shared.clone();
+        let service = tower::service_fn(move |request| call::call(for_calls.clone(), request));
         Self { shared, client: Client::new(service, namespace) }
     }
 
@@ -83,7 +83,7 @@ impl Link {
     }
 
     /// Switches every clone to a new CA or credential: calls under way finish, and watches resume on a new connection.
-    /// A new address also counts as [`Link::server_changed`].
+    /// A new address also counts as [`ReloadableClient::server_changed`].
     pub fn replace(&self, config: Config) -> kube::Result<()> {
         let new = Arc::new(Transport::new(config, self.shared.received.clone())?);
         if let Some(old) = self.shared.transport.send_replace(Some(new.clone())) {
@@ -102,17 +102,25 @@ impl Link {
         self.shared.epoch.send_modify(|epoch| epoch.0 += 1);
     }
 
-    /// Resolves once the link has a credential.
+    /// Resolves once the client has a credential.
     pub async fn ready(&self) {
         // `self` holds the sender, so the channel cannot close.
         let _ = self.shared.transport.subscribe().wait_for(Option::is_some).await;
     }
 
-    /// Resolves at the next [`Link::replace`] after this call.
+    /// Resolves at the next [`ReloadableClient::replace`] after this call.
     pub fn replaced(&self) -> impl Future<Output = ()> + use<> {
         let mut current = self.shared.transport.subscribe();
         async move {
             let _ = current.changed().await;
+        }
+    }
+
+    /// Resolves at the next [`ReloadableClient::server_changed`] after this call.
+    pub fn next_server_change(&self) -> impl Future<Output = ()> + use<> {
+        let mut epoch = self.shared.epoch.subscribe();
+        async move {
+            let _ = epoch.changed().await;
         }
     }
 
@@ -121,13 +129,13 @@ impl Link {
         self.shared.reconnect();
     }
 
-    /// Gives `calls` a shorter time-out than the link's own. They get longer while a download may be holding them up. If
+    /// Gives `calls` a shorter time-out than the client's own. They get longer while a download may be holding them up. If
     /// they time out on a quiet link, its connections are dropped.
-    pub async fn unless_silent<T>(&self, patience: Duration, calls: impl Future<Output = T>) -> Result<T, LinkError> {
+    pub async fn unless_silent<T>(&self, patience: Duration, calls: impl Future<Output = T>) -> Result<T, CallError> {
         self.shared.unless_silent(patience, calls).await
     }
 
-    /// Sends one request over HTTP/1.1 with this link's credential, streaming both ways, with no retry and no deadline
+    /// Sends one request over HTTP/1.1 with this client's credential, streaming both ways, with no retry and no deadline
     /// past connecting. The URI is a path and query. For upgrades and relayed requests.
     pub async fn stream(&self, request: Request<StreamingBody>) -> Result<Response<Incoming>, BoxError> {
         self.shared.transport()?.send_alone(request).await
@@ -135,8 +143,8 @@ impl Link {
 }
 
 impl Shared {
-    fn transport(&self) -> Result<Arc<Transport>, LinkError> {
-        self.transport.borrow().clone().ok_or(LinkError::NoCredential)
+    fn transport(&self) -> Result<Arc<Transport>, CallError> {
+        self.transport.borrow().clone().ok_or(CallError::NoCredential)
     }
 
     fn reconnect(&self) {
@@ -145,7 +153,7 @@ impl Shared {
         }
     }
 
-    async fn unless_silent<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Result<T, LinkError> {
+    async fn unless_silent<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Result<T, CallError> {
         let mut work = std::pin::pin!(work);
         for round in 1..=BUSY_ROUNDS {
             let before = self.received.total();
@@ -155,11 +163,11 @@ impl Shared {
             if self.received.total() - before < BUSY_BYTES_PER_SECOND * patience.as_secs() {
                 // Without HTTP/2 pings, this is the only sign that the watches' connections are dead too.
                 self.reconnect();
-                return Err(LinkError::TimedOut(patience * round));
+                return Err(CallError::TimedOut(patience * round));
             }
         }
         // The connections stay: dropping them would restart the download.
-        Err(LinkError::TimedOut(patience * BUSY_ROUNDS))
+        Err(CallError::TimedOut(patience * BUSY_ROUNDS))
     }
 }
 

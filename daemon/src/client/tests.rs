@@ -9,7 +9,7 @@ use tokio::{
 /// A link to a server on loopback whose answers the test writes.
 struct Scripted {
     listener: TcpListener,
-    link: Link,
+    client: ReloadableClient,
 }
 
 impl Scripted {
@@ -17,7 +17,7 @@ impl Scripted {
         crate::install_crypto();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        Self { listener, link: Link::new(Config::new(url.parse().unwrap())).unwrap() }
+        Self { listener, client: ReloadableClient::new(Config::new(url.parse().unwrap())).unwrap() }
     }
 
     /// The next request's head, and the connection to answer on.
@@ -38,7 +38,7 @@ impl Scripted {
     }
 
     async fn get(&self) -> kube::Result<String> {
-        self.link.client().request_text(Request::get("/").body(Vec::new()).unwrap()).await
+        self.client.client().request_text(Request::get("/").body(Vec::new()).unwrap()).await
     }
 }
 
@@ -70,28 +70,28 @@ async fn a_new_address_fails_the_calls_that_are_under_way() {
     let moves = async {
         let unanswered = old.accept().await;
         let url = format!("http://{}", new.listener.local_addr().unwrap());
-        old.link.replace(Config::new(url.parse().unwrap())).unwrap();
+        old.client.replace(Config::new(url.parse().unwrap())).unwrap();
         unanswered
     };
     let error = tokio::join!(old.get(), moves).0.unwrap_err();
-    assert_eq!(crate::errors::describe(&error), LinkError::ServerChanged.to_string());
+    assert_eq!(crate::errors::describe(&error), CallError::ServerChanged.to_string());
 }
 
 /// How long a call that gets no answer waits, and whether the link's connections are then dropped.
 async fn wait_while_receiving(bytes_per_second: usize) -> (u64, bool) {
-    let link = Scripted::start().await.link;
-    let (lane, started) = (link.shared.transport().unwrap().lane().unwrap(), Instant::now());
+    let client = Scripted::start().await.client;
+    let (stream, started) = (client.shared.transport().unwrap().reserve_stream().unwrap(), Instant::now());
     let download = async {
         loop {
-            link.shared.received.add(bytes_per_second);
+            client.shared.received.add(bytes_per_second);
             sleep(Duration::from_secs(1)).await;
         }
     };
     tokio::select! {
         _ = download => {}
-        result = link.unless_silent(Duration::from_secs(8), pending::<()>()) => assert!(result.is_err()),
+        result = client.unless_silent(Duration::from_secs(8), pending::<()>()) => assert!(result.is_err()),
     }
-    (started.elapsed().as_secs(), futures::FutureExt::now_or_never(lane.closed()).is_some())
+    (started.elapsed().as_secs(), futures::FutureExt::now_or_never(stream.closed()).is_some())
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,15 +106,15 @@ async fn a_call_behind_a_download_waits_longer_and_leaves_it_running() {
 
 #[tokio::test(start_paused = true)]
 async fn new_calls_leave_an_old_connection_to_its_watches() {
-    let link = Scripted::start().await.link;
-    let transport = link.shared.transport().unwrap();
-    let first = transport.lane().unwrap();
+    let client = Scripted::start().await.client;
+    let transport = client.shared.transport().unwrap();
+    let first = transport.reserve_stream().unwrap();
     sleep(Duration::from_secs(299)).await;
-    assert!(Arc::ptr_eq(&first, &transport.lane().unwrap()));
+    assert!(Arc::ptr_eq(&first.connection, &transport.reserve_stream().unwrap().connection));
     sleep(Duration::from_secs(2)).await;
-    assert!(!Arc::ptr_eq(&first, &transport.lane().unwrap()));
+    assert!(!Arc::ptr_eq(&first.connection, &transport.reserve_stream().unwrap().connection));
     let is_closed = || futures::FutureExt::now_or_never(first.closed()).is_some();
     assert!(!is_closed());
-    link.reconnect();
+    client.reconnect();
     assert!(is_closed());
 }

@@ -1,6 +1,6 @@
 //! The watches through which the agent hears of changes on the hub.
 
-use lanyard_daemon::mirror::WatchState;
+use lanyard_daemon::cache::WatchState;
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, time::Duration};
 use tokio::sync::watch;
@@ -17,7 +17,7 @@ impl HubWatches {
     /// Names the watches that have been down for at least `tolerance`, each with its cause.
     pub fn failure(&self, tolerance: Duration) -> Option<String> {
         let mut watches = self.0.lock();
-        // The agent has stopped following a kind whose cache is gone.
+        // The agent has stopped watching a kind whose cache is gone.
         watches.retain(|_, state| state.has_changed().is_ok());
         let mut failing = Vec::new();
         for (kind, state) in watches.iter() {

@@ -1,6 +1,6 @@
 //! One call: its retries, its time-outs and its compression.
 
-use super::{LinkError, Shared, StreamingBody, whole};
+use super::{CallError, Shared, StreamingBody, whole};
 use crate::{errors::describe, retry::Backoff};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
@@ -23,27 +23,27 @@ const UPLOAD_BYTES_PER_SECOND: u64 = 16 * 1024;
 /// More than a full page of the largest objects that etcd stores.
 const MAX_DECOMPRESSED: u64 = 1 << 30;
 
-pub(super) async fn call(link: Arc<Shared>, request: Request<Body>) -> Result<Response<StreamingBody>, BoxError> {
+pub(super) async fn call(shared: Arc<Shared>, request: Request<Body>) -> Result<Response<StreamingBody>, BoxError> {
     let (parts, body) = request.into_parts();
     let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-    let mut epochs = link.epoch.subscribe();
+    let mut epochs = shared.epoch.subscribe();
     let epoch = *epochs.borrow_and_update();
     let mut response = tokio::select! {
         biased;
         // A late answer from the old server would put one of its resourceVersions in a cache.
-        _ = epochs.changed() => return Err(LinkError::ServerChanged.into()),
-        response = with_retries(&link, request) => response?,
+        _ = epochs.changed() => return Err(CallError::ServerChanged.into()),
+        response = with_retries(&shared, request) => response?,
     };
     response.extensions_mut().insert(epoch);
     Ok(response)
 }
 
 /// Sends a request again only if the server has said that it did not act on it, so that any method is safe.
-async fn with_retries(link: &Shared, request: Request<Bytes>) -> Result<Response<StreamingBody>, BoxError> {
+async fn with_retries(shared: &Shared, request: Request<Bytes>) -> Result<Response<StreamingBody>, BoxError> {
     let (started, mut backoff) = (Instant::now(), Backoff::default());
     let mut was_turned_away = false;
     loop {
-        let result = attempt(link, request.clone()).await;
+        let result = attempt(shared, request.clone()).await;
         let delay = match &result {
             Ok(response) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
                 let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -74,23 +74,23 @@ fn was_not_processed(error: &(dyn Error + 'static)) -> bool {
     })
 }
 
-async fn attempt(link: &Shared, mut request: Request<Bytes>) -> Result<Response<StreamingBody>, BoxError> {
-    let mut epochs = link.epoch.subscribe();
-    let transport = link.transport()?;
+async fn attempt(shared: &Shared, mut request: Request<Bytes>) -> Result<Response<StreamingBody>, BoxError> {
+    let mut epochs = shared.epoch.subscribe();
+    let transport = shared.transport()?;
     let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     if !is_watch && transport.allows_compression() {
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     }
     let patience = PATIENCE + Duration::from_secs(request.body().len() as u64 / UPLOAD_BYTES_PER_SECOND);
-    let lane = transport.lane()?;
-    let (mut parts, body) = link.unless_silent(patience, lane.send(request.map(whole))).await??.into_parts();
+    let stream = transport.reserve_stream()?;
+    let (mut parts, body) = shared.unless_silent(patience, stream.send(request.map(whole))).await??.into_parts();
     if is_watch && parts.status.is_success() {
         let frames = BodyStream::new(body).take_until(async move {
-            tokio::select! { () = lane.closed() => {}, _ = epochs.changed() => {} }
+            tokio::select! { () = stream.closed() => {}, _ = epochs.changed() => {} }
         });
         return Ok(Response::from_parts(parts, StreamBody::new(frames).map_err(broken).boxed_unsync()));
     }
-    let mut bytes = download(link, body).await?;
+    let mut bytes = download(shared, body).await?;
     if parts.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
         parts.headers.remove(CONTENT_ENCODING);
         parts.headers.remove(CONTENT_LENGTH);
@@ -99,9 +99,9 @@ async fn attempt(link: &Shared, mut request: Request<Bytes>) -> Result<Response<
     Ok(Response::from_parts(parts, whole(bytes.into())))
 }
 
-async fn download(link: &Shared, mut body: Incoming) -> Result<Vec<u8>, BoxError> {
+async fn download(shared: &Shared, mut body: Incoming) -> Result<Vec<u8>, BoxError> {
     let mut bytes = Vec::new();
-    while let Some(frame) = link.unless_silent(PATIENCE, body.frame()).await? {
+    while let Some(frame) = shared.unless_silent(PATIENCE, body.frame()).await? {
         if let Some(data) = frame.map_err(broken)?.data_ref() {
             bytes.extend_from_slice(data);
         }
@@ -112,14 +112,14 @@ async fn download(link: &Shared, mut body: Incoming) -> Result<Vec<u8>, BoxError
 /// Keeps only the text. Given the cause, kube would take a cut connection for the clean end of a watch, and
 /// [`was_not_processed`] could match a request that the server has begun to answer.
 fn broken(error: hyper::Error) -> BoxError {
-    LinkError::Broken(describe(&error)).into()
+    CallError::Broken(describe(&error)).into()
 }
 
 fn decompress(compressed: &[u8]) -> Result<Vec<u8>, BoxError> {
     let (mut decoder, mut bytes) = (MultiGzDecoder::new(compressed).take(MAX_DECOMPRESSED), Vec::new());
     decoder.read_to_end(&mut bytes)?;
     if decoder.limit() == 0 {
-        return Err(LinkError::TooLarge.into());
+        return Err(CallError::TooLarge.into());
     }
     Ok(bytes)
 }
