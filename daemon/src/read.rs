@@ -65,6 +65,7 @@ where
     let mut params = params.clone();
     params.limit.get_or_insert(PAGE);
     loop {
+        #[expect(clippy::disallowed_methods, reason = "this is the guarded list")]
         let page = api.list(&params).await?;
         for object in page.items {
             visit(object.decoded());

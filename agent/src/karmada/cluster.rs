@@ -12,7 +12,10 @@ use lanyard_api::{
     cluster::{Cluster, ClusterSpec, SecretRef, SyncMode},
     raw::Raw,
 };
-use lanyard_daemon::errors::{code, found};
+use lanyard_daemon::{
+    errors::code,
+    read::{self, Guarded, guarded},
+};
 use serde_json::{Value, json};
 
 /// Why this member cannot be that Cluster. Trying again would not help.
@@ -28,33 +31,49 @@ pub enum Refusal {
 
 pub async fn register(context: &Context) -> anyhow::Result<Result<Cluster, Refusal>> {
     let (api, name) = (Api::<Cluster>::all(context.hub.client()), context.cluster().as_str());
-    let namespaces = Api::<Namespace>::all(context.member.client());
-    let (system, existing) = tokio::join!(namespaces.get_metadata("kube-system"), api.get(name));
-    let wanted = spec(context, system?.uid());
-    if let Some(cluster) = found(existing, name)? {
+    let namespaces = guarded(&Api::<Namespace>::all(context.member.client()));
+    let (kube_system, existing) = tokio::join!(namespaces.get("kube-system"), read::get(&api, name));
+    let wanted = spec(context, kube_system?.uid());
+    if let Some(cluster) = existing? {
+        let cluster = cluster.decoded()?;
         if let Err(refusal) = check(&cluster, wanted.id.as_deref()) {
             return Ok(Err(refusal));
         }
-        if !differences(&cluster.spec, &wanted).is_empty() {
-            update(context, differences(&cluster.spec, &wanted)).await?;
+        let changes = differences(&cluster.spec, &wanted);
+        if !changes.is_empty() {
+            update(context, changes).await?;
         }
         return Ok(Ok(cluster));
     }
-    // In pages: each Cluster's status lists every API that its member serves.
-    let mut params = ListParams::default().limit(20);
-    loop {
-        let page = api.list(&params).await?;
-        if let Some(other) = page.iter().find(|other| other.spec.id == wanted.id && other.name_any() != name) {
-            return Ok(Err(Refusal::RegisteredAs(other.name_any())));
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            break;
-        }
+    if let Some(other) = other_cluster_with_id(context, wanted.id.as_deref()).await? {
+        return Ok(Err(Refusal::RegisteredAs(other)));
     }
     let cluster = api.create(&PostParams::default(), &Cluster::new(name, wanted)).await?;
     tracing::info!(cluster = name, "registered with Karmada");
     Ok(Ok(cluster))
+}
+
+/// The name of another Cluster that already stands for this member.
+async fn other_cluster_with_id(context: &Context, id: Option<&str>) -> anyhow::Result<Option<String>> {
+    let api = Api::<Raw<Cluster>>::all(context.hub.client());
+    // Small pages, because each Cluster's status lists every API that its member serves.
+    let params = ListParams::default().limit(20);
+    let (mut same_id, mut undecodable) = (None, None);
+    read::for_each(&api, &params, |cluster| match cluster {
+        Ok(cluster) => {
+            let its_id = cluster.rest.get("spec").and_then(|spec| spec.get("id")?.as_str());
+            if its_id == id && cluster.name_any() != context.cluster().as_str() {
+                same_id.get_or_insert(cluster.name_any());
+            }
+        }
+        Err(error) => undecodable = Some(error),
+    })
+    .await?;
+    match (same_id, undecodable) {
+        // That Cluster may be this member's.
+        (None, Some(error)) => Err(error.into()),
+        (same_id, _) => Ok(same_id),
+    }
 }
 
 pub fn check(cluster: &Cluster, id: Option<&str>) -> Result<(), Refusal> {
@@ -91,13 +110,13 @@ fn differences(stored: &ClusterSpec, wanted: &ClusterSpec) -> Vec<(String, Value
 }
 
 async fn update(context: &Context, changes: Vec<(String, Value)>) -> anyhow::Result<()> {
-    let (api, name) = (Api::<Raw<Cluster>>::all(context.hub.client()), context.cluster().as_str());
+    let (api, name) = (guarded(&Api::<Raw<Cluster>>::all(context.hub.client())), context.cluster().as_str());
     let fields: Vec<_> = changes.iter().map(|(field, _)| field.clone()).collect();
-    let mut cluster = api.get(name).await?;
+    let mut cluster = api.get(name).await?.decoded()?;
     if let Some(spec) = cluster.rest.get_mut("spec").and_then(Value::as_object_mut) {
         spec.extend(changes);
     }
-    match api.replace(name, &PostParams::default(), &cluster).await {
+    match api.replace(name, &PostParams::default(), &Guarded::Decoded(cluster)).await {
         Err(error) if matches!(code(&error), Some(403 | 422)) => {
             tracing::warn!(
                 ?fields,

@@ -12,7 +12,10 @@ use lanyard_api::{
     raw::Raw,
     work::{Work, WorkSpec, WorkStatus},
 };
-use lanyard_daemon::errors::found;
+use lanyard_daemon::{
+    errors::found,
+    read::{self, Guarded},
+};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -62,10 +65,11 @@ impl WorkHub for KarmadaHub {
     ) -> anyhow::Result<()> {
         let api = Api::<Raw<Work>>::namespaced(context.hub.client(), &context.cluster().namespace());
         let name = work.name.as_deref().unwrap_or_default();
-        let Some(mut whole) = found(api.get(name).await, name)? else { return Ok(()) };
+        let Some(whole) = read::get(&api, name).await? else { return Ok(()) };
+        let mut whole = whole.decoded()?;
         whole.metadata.finalizers = Some(finalizers);
         whole.metadata.resource_version = work.resource_version.clone();
-        found(api.replace(name, &PostParams::default(), &whole).await, name)?;
+        found(read::guarded(&api).replace(name, &PostParams::default(), &Guarded::Decoded(whole)).await, name)?;
         Ok(())
     }
 

@@ -17,9 +17,10 @@ use anyhow::{Context as _, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Resource, api::PostParams};
 use lanyard_daemon::{
-    errors::{code, describe, found},
+    errors::{code, describe},
     leader,
     process::Daemon,
+    read::{self, Guarded},
     retry::Backoff,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -95,17 +96,18 @@ async fn persist_with<T, F: Future<Output = anyhow::Result<T>>>(
     }
 }
 
-async fn get_or_create<K>(api: &Api<K>, object: &Value) -> anyhow::Result<K>
+async fn get_or_create<K>(api: &Api<K>, object: &Value) -> anyhow::Result<Guarded<K>>
 where
     K: Resource + Clone + Debug + Serialize + DeserializeOwned,
 {
     let object = K::deserialize(object)?;
-    let name = object.meta().name.as_deref().unwrap_or_default();
-    if let Some(existing) = found(api.get(name).await, name)? {
+    let name = object.meta().name.clone().unwrap_or_default();
+    if let Some(existing) = read::get(api, &name).await? {
         return Ok(existing);
     }
-    match api.create(&PostParams::default(), &object).await {
-        Err(error) if code(&error) == Some(409) => Ok(api.get(name).await?),
+    let api = read::guarded(api);
+    match api.create(&PostParams::default(), &Guarded::Decoded(object)).await {
+        Err(error) if code(&error) == Some(409) => Ok(api.get(&name).await?),
         result => Ok(result?),
     }
 }

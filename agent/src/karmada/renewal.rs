@@ -7,7 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s_openapi::{
     ByteString,
-    api::{certificates::v1::CertificateSigningRequest, core::v1::Secret},
+    api::{
+        certificates::v1::CertificateSigningRequest,
+        core::v1::{Namespace, Secret},
+    },
 };
 use kube::{
     Api, Config, ResourceExt,
@@ -15,7 +18,11 @@ use kube::{
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use lanyard_api::identity::{Mode, request};
-use lanyard_daemon::{ReloadableClient, errors::found, retry::Backoff};
+use lanyard_daemon::{
+    ReloadableClient,
+    read::{self, Guarded, guarded},
+    retry::Backoff,
+};
 use rcgen::KeyPair;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
@@ -97,9 +104,10 @@ impl Stored {
     }
 
     async fn read(context: &Context) -> anyhow::Result<Self> {
-        let secret = found(Self::api(context).get(SECRET).await, SECRET)?.with_context(|| {
+        let secret = read::get(&Self::api(context), SECRET).await?.with_context(|| {
             format!("there is no Secret {SECRET}: set --karmada-kubeconfig-namespace, or --controllers=*,-certRotation")
         })?;
+        let secret = secret.decoded()?;
         let bytes = secret.data.as_ref().and_then(|data| data.get(SECRET));
         // A parse error quotes the file, and the file holds the key.
         let file = bytes.and_then(|bytes| Kubeconfig::from_yaml(str::from_utf8(&bytes.0).ok()?).ok());
@@ -128,10 +136,11 @@ async fn renew(context: &Context, old: Stored) -> anyhow::Result<Stored> {
     secret.data.get_or_insert_default().insert(SECRET.to_owned(), ByteString(serde_json::to_vec(&file)?));
     let new = Stored::new(context, secret, file).await?;
     // A hub's signer need not be an authority that its API server trusts, and the old certificate still works.
-    let namespaces =
-        Api::<k8s_openapi::api::core::v1::Namespace>::all(ReloadableClient::new(new.config.clone())?.client());
-    namespaces.get_metadata(&context.cluster().namespace()).await.context("the hub refuses the new certificate")?;
-    Stored::api(context).replace(SECRET, &PostParams::default(), &new.secret).await?;
+    let namespaces = Api::<Namespace>::all(ReloadableClient::new(new.config.clone())?.client());
+    guarded(&namespaces).get(&context.cluster().namespace()).await.context("the hub refuses the new certificate")?;
+    guarded(&Stored::api(context))
+        .replace(SECRET, &PostParams::default(), &Guarded::Decoded(new.secret.clone()))
+        .await?;
     context.hub.replace(new.config.clone())?;
     tracing::info!(expires = %Timestamp::from_second(new.certificate.not_after)?, "renewed the certificate");
     Ok(new)
@@ -152,7 +161,7 @@ async fn request(context: &Context, old: &Certificate, key: &KeyPair) -> anyhow:
         let mut backoff = Backoff::default();
         loop {
             backoff.wait().await;
-            let status = api.get(&name).await?.status.unwrap_or_default();
+            let status = guarded(&api).get(&name).await?.decoded()?.status.unwrap_or_default();
             if let Some(refusal) = status.conditions.iter().flatten().find(|state| state.type_ != "Approved") {
                 bail!(
                     "the hub marked the request {}: {}",

@@ -16,6 +16,7 @@ use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams},
 };
+use lanyard_daemon::read::guarded;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -76,7 +77,8 @@ impl Reporter<'_> {
         let metadata = json!({"name": account, "annotations": {"kubernetes.io/service-account.name": account}});
         let secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
         for _ in 0..20 {
-            if let Some(data) = get_or_create(&secrets, &secret).await?.data.filter(|data| data.contains_key("token")) {
+            let stored = get_or_create(&secrets, &secret).await?.decoded()?;
+            if let Some(data) = stored.data.filter(|data| data.contains_key("token")) {
                 return Ok(data);
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -103,7 +105,7 @@ impl Reporter<'_> {
         let api = Api::<Secret>::namespaced(self.context.hub.client(), self.namespace);
         let metadata = json!({"name": name, "labels": system_label(), "ownerReferences": [self.owner]});
         let wanted = json!({"metadata": metadata, "data": data});
-        let secret = get_or_create(&api, &wanted).await?;
+        let secret = get_or_create(&api, &wanted).await?.decoded()?;
         // The clusters `a` and `a-impersonator` both lead to this name.
         let owners = secret.owner_references();
         ensure!(
@@ -114,7 +116,7 @@ impl Reporter<'_> {
         let is_owned = owners.iter().any(|owner| owner.uid == self.owner.uid);
         let stored = secret.data.unwrap_or_default();
         if !is_owned || data.iter().any(|(key, value)| stored.get(key) != Some(value)) {
-            api.patch(name, &PatchParams::default(), &Patch::Merge(wanted)).await?;
+            guarded(&api).patch(name, &PatchParams::default(), &Patch::Merge(wanted)).await?;
         }
         Ok(stored)
     }

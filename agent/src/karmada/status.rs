@@ -17,7 +17,10 @@ use lanyard_api::{
     names::first_few,
     raw::Raw,
 };
-use lanyard_daemon::errors::{code, describe};
+use lanyard_daemon::{
+    errors::{code, describe},
+    read::{Guarded, guarded},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
@@ -88,18 +91,18 @@ async fn send(
     id: Option<&str>,
     observed: &Observed,
 ) -> anyhow::Result<Result<(), cluster::Refusal>> {
-    let (api, name) = (Api::<Raw<Cluster>>::all(context.hub.client()), context.cluster().as_str());
+    let (api, name) = (guarded(&Api::<Raw<Cluster>>::all(context.hub.client())), context.cluster().as_str());
     let mut attempts = 0..3;
     loop {
         // Karmada stores the whole body of a status update, so all that is not ours goes back as it came.
-        let mut object = api.get(name).await?;
+        let mut object = api.get(name).await?.decoded()?;
         if let Err(refusal) = cluster::check(&Cluster::deserialize(json!(object))?, id) {
             return Ok(Err(refusal));
         }
         if !update(object.rest.entry("status").or_insert(json!({})), observed) {
             return Ok(Ok(()));
         }
-        match api.replace_status(name, &PostParams::default(), &object).await {
+        match api.replace_status(name, &PostParams::default(), &Guarded::Decoded(object)).await {
             Err(error) if code(&error) == Some(409) && attempts.next().is_some() => {}
             result => return Ok(result.map(|_| Ok(()))?),
         }

@@ -10,7 +10,7 @@ use k8s_openapi::{
     },
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
-use kube::{Api, Client, Resource, api::ListParams};
+use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use lanyard_api::identity::{
     Reason,
     hub_info::{self, HUB_INFO, HubInfo},
@@ -61,7 +61,8 @@ impl Installed {
 
     /// The UID of kube-system, by which the hub knows a member.
     pub async fn member_id(&self) -> kube::Result<Option<String>> {
-        Ok(Api::<Namespace>::all(self.client.clone()).get("kube-system").await?.metadata.uid)
+        let namespaces = read::guarded(&Api::<Namespace>::all(self.client.clone()));
+        Ok(namespaces.get("kube-system").await?.uid())
     }
 
     pub async fn hub_info(&self) -> kube::Result<Option<HubInfo>> {
@@ -83,7 +84,7 @@ impl Installed {
         let Some(deployment) = self.get::<Deployment>(daemon).await? else { return Ok(None) };
         let Some(trouble) = unfinished_rollout(&deployment) else { return Ok(None) };
         let pods = ListParams::default().labels(&format!("app.kubernetes.io/name={daemon}"));
-        let cause = self.api::<Pod>().list(&pods).await?.iter().find_map(pod_trouble);
+        let cause = read::list(&self.api::<Pod>(), &pods).await?.items.iter().find_map(pod_trouble);
         Ok(Some(format!("{daemon}: {}", cause.unwrap_or(trouble))))
     }
 

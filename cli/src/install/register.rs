@@ -17,7 +17,7 @@ use lanyard_api::{
     },
     token::Token,
 };
-use lanyard_daemon::errors::describe;
+use lanyard_daemon::{errors::describe, read::guarded};
 use serde_json::{Map, json};
 use std::path::PathBuf;
 
@@ -95,7 +95,7 @@ impl Register {
         let agent = member.get(AGENT).await?.context("the agent's Deployment was deleted meanwhile")?;
         let secret = join_secret(&agent);
         let attempt = json!({"metadata": {"annotations": {ATTEMPT_ANNOTATION: jiff::Timestamp::now()}}});
-        member.api::<Secret>().patch(secret, &PatchParams::default(), &Patch::Merge(attempt)).await?;
+        guarded(&member.api::<Secret>()).patch(secret, &PatchParams::default(), &Patch::Merge(attempt)).await?;
         if !self.chart.wait {
             say("not waiting for the join: check it with `lanyard doctor`");
             return Ok(());
@@ -152,7 +152,7 @@ async fn check_hub(hub: &HubAddress, trust: &Trust, token: Option<&Token>, joine
 }
 
 async fn look_at_join(member: &Installed, secret: &str, name: &ClusterName) -> anyhow::Result<Look> {
-    let settings = member.api::<Secret>().get(secret).await?;
+    let settings = guarded(&member.api::<Secret>()).get(secret).await?.decoded()?;
     let status = member.join_status().await?;
     let status = status.filter(|status| status.speaks_of(&settings) && status.cluster == name.as_str());
     let trouble = member.rollout_trouble(AGENT).await?;

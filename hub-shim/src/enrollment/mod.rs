@@ -52,6 +52,7 @@ struct Queues {
 pub async fn report_readiness(daemon: &Daemon, _: &crate::Options) -> anyhow::Result<()> {
     let api = guarded(&Api::<PartialObjectMeta<Enrollment>>::all(daemon.cluster.client()));
     let mut backoff = Backoff::up_to(Duration::from_secs(2));
+    #[expect(clippy::disallowed_methods, reason = "the Api is guarded, and one page is enough")]
     while let Err(error) = api.list(&ListParams::default().limit(1)).await {
         daemon.readiness.not_ready(format!("cannot list Enrollments: {}", describe(&error)));
         backoff.wait().await;

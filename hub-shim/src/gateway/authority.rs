@@ -10,7 +10,7 @@ use kube::{
     Api,
     api::{Patch, PatchParams},
 };
-use lanyard_daemon::{Cache, Next, ObjectKey, Queue, errors, metrics};
+use lanyard_daemon::{Cache, Next, ObjectKey, Queue, errors, metrics, read};
 use prometheus_client::metrics::gauge::Gauge;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -109,8 +109,8 @@ pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
 async fn reconcile(gateway: &Gateway, secrets: &Api<Secret>) -> anyhow::Result<Next> {
     const REMEDY: &str = "the hub chart makes it, so run helm upgrade";
     let (now, params) = (OffsetDateTime::now_utc(), PatchParams::default());
-    let secret = errors::found(secrets.get(SECRET).await, SECRET)?;
-    let secret = secret.with_context(|| format!("the Secret {SECRET} is missing: {REMEDY}"))?;
+    let secret = read::get(secrets, SECRET).await?;
+    let secret = secret.with_context(|| format!("the Secret {SECRET} is missing: {REMEDY}"))?.decoded()?;
     let data = secret.data.unwrap_or_default();
     let stored = |key| data.get(key).and_then(|value| str::from_utf8(&value.0).ok()).unwrap_or_default();
     let authority = Authority::current(stored(CERTIFICATE), stored(KEY), now)?;
@@ -119,7 +119,7 @@ async fn reconcile(gateway: &Gateway, secrets: &Api<Secret>) -> anyhow::Result<N
             "metadata": {"resourceVersion": secret.metadata.resource_version},
             "stringData": {CERTIFICATE: authority.pem, KEY: authority.key.serialize_pem()},
         });
-        match secrets.patch(SECRET, &params, &Patch::Merge(patch)).await {
+        match read::guarded(secrets).patch(SECRET, &params, &Patch::Merge(patch)).await {
             // Another replica was first.
             Err(error) if errors::code(&error) == Some(409) => return Ok(Next::Retry),
             result => result.context("cannot store the certificate authority")?,

@@ -13,7 +13,11 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use lanyard_api::{ClusterName, names::digest};
-use lanyard_daemon::{Cache, Next, ObjectKey, Queue, ReloadableClient, errors::describe};
+use lanyard_daemon::{
+    Cache, Next, ObjectKey, Queue, ReloadableClient,
+    errors::describe,
+    read::{Guarded, guarded},
+};
 use lanyard_tunnel::{Body, Caller, Refusal, Route, Session, boxed, headers, splice, whole};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -154,16 +158,16 @@ async fn drop_the_dead(gateway: &Gateway) -> ! {
 /// Takes this replica off the list, and returns whether that left the list empty.
 pub async fn leave(gateway: &Gateway) -> bool {
     match timeout(ASK_DEADLINE, set_listed(gateway, gateway.replicas.own, false)).await {
-        Ok(Ok(list)) => list.data.unwrap_or_default().is_empty(),
+        Ok(Ok(Guarded::Decoded(list))) => list.data.unwrap_or_default().is_empty(),
         // The other replicas take it off.
         _ => false,
     }
 }
 
-async fn set_listed(gateway: &Gateway, address: SocketAddr, listed: bool) -> kube::Result<ConfigMap> {
+async fn set_listed(gateway: &Gateway, address: SocketAddr, listed: bool) -> kube::Result<Guarded<ConfigMap>> {
     let address = address.to_string();
     let patch = Patch::Merge(json!({"data": {digest([&address]): listed.then_some(&address)}}));
-    api(gateway).patch(CONFIG_MAP, &PatchParams::default(), &patch).await
+    guarded(&api(gateway)).patch(CONFIG_MAP, &PatchParams::default(), &patch).await
 }
 
 fn api(gateway: &Gateway) -> Api<ConfigMap> {
