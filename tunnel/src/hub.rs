@@ -57,8 +57,9 @@ impl Tunnel {
         let upgrade = headers::upgrade(request.headers());
         let client = upgrade.is_some().then(|| hyper::upgrade::on(&mut request));
         let request = encode(caller, path, upgrade, request)?;
-        let line = request.method().as_str().len() + request.uri().path_and_query().map_or(0, |p| p.as_str().len());
-        if !headers::fit(request.headers(), line) {
+        let request_line_bytes =
+            request.method().as_str().len() + request.uri().path_and_query().map_or(0, |p| p.as_str().len());
+        if !headers::fit(request.headers(), request_line_bytes) {
             return Err(Refusal::LargeHeaders);
         }
         let mut response = self.sender.send_request(request).await.map_err(broken)?;
@@ -66,6 +67,7 @@ impl Tunnel {
         headers::scrub_response(response.headers_mut());
         *response.version_mut() = Version::HTTP_11;
         let Some(client) = client.filter(|_| response.status().is_success()) else {
+            // The body owns this closure, so the slot stays taken until the body is dropped.
             let holding_slot = move |error| {
                 let _slot = &slot;
                 BoxError::from(error)

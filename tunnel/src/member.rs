@@ -67,8 +67,8 @@ where
             *response.status_mut() = StatusCode::OK;
             Ok(response.map(|_| whole("")))
         }
-        // A success would open the CONNECT stream, onto a connection that still takes requests from the agent.
-        (gateway, _, status) if status.is_informational() || gateway.is_some() && status.is_success() => {
+        // The member did not switch protocols. Passing on a success would tell the gateway that it had.
+        (gateway, _, status) if status.is_informational() || (gateway.is_some() && status.is_success()) => {
             Err(Refusal::Broken(format!("{status} does not answer this request")))
         }
         _ => Ok(response.map(|body| session.guard(boxed(body)))),

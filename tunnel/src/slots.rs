@@ -22,10 +22,12 @@ pub(crate) struct Slot {
 }
 
 impl Slots {
-    /// A user gets a slot only while holding fewer than are free, and so leaves half of what they found to others.
+    /// One user can hold at most half of the slots that the other users leave free.
     pub fn take(&self, user: &Name) -> Result<Slot, Refusal> {
         let mut taken = self.lock();
-        if taken.by_user.get(user).copied().unwrap_or(0) >= MAX_STREAMS - taken.total {
+        let held_by_user = taken.by_user.get(user).copied().unwrap_or(0);
+        let free = MAX_STREAMS - taken.total;
+        if held_by_user >= free {
             return Err(Refusal::Busy);
         }
         taken.total += 1;
@@ -42,7 +44,9 @@ impl Drop for Slot {
     fn drop(&mut self) {
         let mut taken = self.slots.lock();
         taken.total -= 1;
-        if let Some((user, held @ 2..)) = taken.by_user.remove_entry(&self.user) {
+        if let Some((user, held)) = taken.by_user.remove_entry(&self.user)
+            && held > 1
+        {
             taken.by_user.insert(user, held - 1);
         }
     }

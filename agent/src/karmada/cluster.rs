@@ -26,7 +26,7 @@ pub enum Refusal {
     #[error("this member is already registered as {0}: use that --cluster-name, or unregister it first")]
     RegisteredAs(String),
     #[error("the hub pushes to Cluster {0}: run `karmadactl unjoin` before you register it")]
-    Pushed(String),
+    PushMode(String),
 }
 
 pub async fn register(context: &Context) -> anyhow::Result<Result<Cluster, Refusal>> {
@@ -78,7 +78,7 @@ async fn other_cluster_with_id(context: &Context, id: Option<&str>) -> anyhow::R
 
 pub fn check(cluster: &Cluster, id: Option<&str>) -> Result<(), Refusal> {
     match (cluster.spec.sync_mode, cluster.spec.id.as_deref()) {
-        (SyncMode::Push, _) => Err(Refusal::Pushed(cluster.name_any())),
+        (SyncMode::Push, _) => Err(Refusal::PushMode(cluster.name_any())),
         (_, Some(theirs)) if id.is_some_and(|id| id != theirs) => Err(Refusal::NameTaken(cluster.name_any())),
         _ => Ok(()),
     }
@@ -103,7 +103,7 @@ fn spec(context: &Context, id: Option<String>) -> ClusterSpec {
     }
 }
 
-/// The fields that the flags set and the hub has otherwise.
+/// The fields that the flags set, and that have another value on the hub.
 fn differences(stored: &ClusterSpec, wanted: &ClusterSpec) -> Vec<(String, Value)> {
     let (stored, Value::Object(wanted)) = (json!(stored), json!(wanted)) else { return Vec::new() };
     wanted.into_iter().filter(|(key, value)| stored.get(key) != Some(value)).collect()
@@ -133,16 +133,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_this_members_pull_cluster_will_do() {
+    fn only_this_members_cluster_in_pull_mode_is_accepted() {
         let cluster =
             |sync_mode| Cluster::new("a", ClusterSpec { id: Some("1".into()), sync_mode, ..Default::default() });
         assert_eq!(check(&cluster(SyncMode::Pull), Some("1")), Ok(()));
         assert_eq!(check(&cluster(SyncMode::Pull), Some("2")), Err(Refusal::NameTaken("a".into())));
-        assert_eq!(check(&cluster(SyncMode::Push), Some("1")), Err(Refusal::Pushed("a".into())));
+        assert_eq!(check(&cluster(SyncMode::Push), Some("1")), Err(Refusal::PushMode("a".into())));
     }
 
     #[test]
-    fn what_an_admin_set_is_no_difference() {
+    fn a_field_that_no_flag_sets_is_left_alone() {
         let stored = ClusterSpec { provider: Some("p".into()), region: Some("eu".into()), ..Default::default() };
         let wanted = ClusterSpec { region: Some("us".into()), ..Default::default() };
         assert_eq!(differences(&stored, &wanted), [("region".to_owned(), json!("us"))]);

@@ -45,7 +45,8 @@ impl Served {
         self.0.iter().filter(|(_, resources)| resources.is_none()).map(|(version, _)| version.as_str()).collect()
     }
 
-    /// Sorted. One that did not answer keeps what was `known`, so that a passing failure moves no workload.
+    /// The served APIs, sorted. A version that did not answer keeps its entry in `known`, so that a brief failure does
+    /// not make the scheduler move workloads.
     pub fn enablements(&self, known: &[ApiEnablement]) -> Vec<ApiEnablement> {
         let entry = |(version, resources): (&String, &Option<Vec<ServedResource>>)| {
             let earlier = || Some(known.iter().find(|known| known.group_version == *version)?.resources.clone());

@@ -51,7 +51,7 @@ impl WorkHub for KarmadaHub {
     /// The hub's API server fills a template with its own version's defaults, some of which an older member lacks.
     const DROPS_UNKNOWN_FIELDS: bool = true;
 
-    /// The only one that karmada-agent and the hub itself would remove.
+    /// Karmada's own finalizer, since karmada-agent and the hub would remove no other.
     fn finalizer(&self) -> &'static str {
         KARMADA_WORK_FINALIZER
     }

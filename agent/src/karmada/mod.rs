@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use std::{fmt::Debug, sync::Arc};
 use tokio::task::JoinSet;
 
-/// Runs on every replica, before it stands for leader.
+/// Runs on every replica, before leader election.
 pub async fn prepare(daemon: &Daemon, options: &Options) -> anyhow::Result<()> {
     ensure!(options.profile == Profile::Full, "--profile=grants cannot deliver Karmada's Works: remove it");
     if !options.relay.reserved_prefix.is_empty() {
@@ -49,7 +49,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let options = &context.options.karmada;
     context.hub.replace(options.config().await?)?;
     let mut parts = JoinSet::new();
-    // Before anything needs the hub: the file may be older than a certificate that was renewed.
+    // This starts first, because the mounted kubeconfig may still hold a certificate that has since been renewed.
     if options.runs(Controller::CertRotation) {
         parts.spawn(renewal::run(context.clone()));
     }
@@ -74,10 +74,10 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 
 /// Tries until it works, and logs each new kind of failure.
 async fn retry_for_ever<T, F: Future<Output = anyhow::Result<T>>>(what: &str, attempt: impl Fn() -> F) -> T {
-    persist_with(Backoff::default(), what, attempt).await
+    retry_with_backoff(Backoff::default(), what, attempt).await
 }
 
-async fn persist_with<T, F: Future<Output = anyhow::Result<T>>>(
+async fn retry_with_backoff<T, F: Future<Output = anyhow::Result<T>>>(
     mut backoff: Backoff,
     what: &str,
     attempt: impl Fn() -> F,

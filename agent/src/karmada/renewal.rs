@@ -1,6 +1,6 @@
 //! Renewing the certificate that `karmadactl register` issued, in the Secret that it made.
 
-use super::persist_with;
+use super::retry_with_backoff;
 use crate::Context;
 use anyhow::{Context as _, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -56,8 +56,8 @@ impl Certificate {
         self.not_after - self.not_before
     }
 
-    fn is_due(&self, now: i64, share_left: f64) -> bool {
-        (self.not_after - now) as f64 <= self.lifetime() as f64 * share_left
+    fn is_due(&self, now: i64, fraction_left: f64) -> bool {
+        (self.not_after - now) as f64 <= self.lifetime() as f64 * fraction_left
     }
 }
 
@@ -75,18 +75,18 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
                 stored.config.cluster_url == config.cluster_url && stored.certificate.user == in_use.user,
                 "the Secret {SECRET} holds another agent's credential: correct --karmada-kubeconfig-namespace"
             );
-            // A kubelet takes a while to show the Secret in the file, and another replica may have renewed it.
+            // Another replica may have renewed the certificate, and the kubelet takes a while to update the mounted file.
             if stored.certificate.not_after > in_use.not_after {
                 context.hub.replace(stored.config.clone())?;
             }
-            let share_left = options.settings.cert_rotation_remaining_time_threshold;
-            if stored.certificate.is_due(Timestamp::now().as_second(), share_left) {
+            let fraction_left = options.settings.cert_rotation_remaining_time_threshold;
+            if stored.certificate.is_due(Timestamp::now().as_second(), fraction_left) {
                 stored = renew(&context, stored).await?;
             }
             Ok(stored.certificate)
         };
         // Slowly, because an attempt may leave a CertificateSigningRequest on the hub.
-        in_use = persist_with(Backoff::up_to(Duration::from_secs(1800)), "renew the certificate", check).await;
+        in_use = retry_with_backoff(Backoff::up_to(Duration::from_secs(1800)), "renew the certificate", check).await;
         sleep(options.settings.cert_rotation_checking_interval).await;
     }
 }
@@ -135,7 +135,7 @@ async fn renew(context: &Context, old: Stored) -> anyhow::Result<Stored> {
     }
     secret.data.get_or_insert_default().insert(SECRET.to_owned(), ByteString(serde_json::to_vec(&file)?));
     let new = Stored::new(context, secret, file).await?;
-    // A hub's signer need not be an authority that its API server trusts, and the old certificate still works.
+    // Try the new certificate before it replaces one that works: the hub's API server may not trust its signer.
     let namespaces = Api::<Namespace>::all(ReloadableClient::new(new.config.clone())?.client());
     guarded(&namespaces).get(&context.cluster().namespace()).await.context("the hub refuses the new certificate")?;
     guarded(&Stored::api(context))
@@ -180,7 +180,7 @@ async fn request(context: &Context, old: &Certificate, key: &KeyPair) -> anyhow:
 }
 
 #[test]
-fn a_certificate_is_due_in_its_last_share() {
+fn renewal_is_due_in_the_last_fifth_of_the_lifetime() {
     let certificate = Certificate { user: String::new(), not_before: 1000, not_after: 2000 };
     assert_eq!([900, 1799, 1800, 2500].map(|now| certificate.is_due(now, 0.2)), [false, false, true, true]);
 }

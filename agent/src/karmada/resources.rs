@@ -57,7 +57,7 @@ enum Source {
 pub struct Resources {
     nodes: Cache<Arc<Share>>,
     pods: Cache<Arc<Share>>,
-    /// Replicas ask for the same, so each distinct share is kept once.
+    /// The Pods of one workload request the same amounts, so each distinct share is stored once.
     distinct: Mutex<HashSet<Arc<Share>>>,
     sums: Mutex<Summaries>,
 }
@@ -66,24 +66,29 @@ impl Resources {
     pub async fn watch(&self, member: Client) -> ! {
         let changed = |_: &ObjectKey, old: Option<&Arc<Share>>, new: Option<&Arc<Share>>| {
             let mut sums = self.sums.lock();
-            old.into_iter().for_each(|share| sums.count(share, -1));
-            new.into_iter().for_each(|share| sums.count(share, 1));
+            if let Some(share) = old {
+                sums.count(share, -1);
+            }
+            if let Some(share) = new {
+                sums.count(share, 1);
+            }
         };
         let pages = watcher::Config::default().page_size(PAGE);
         let unfinished = pages.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
-        let (node, pod) = (|node: Node| self.keep(node.share()), |pod: Pod| self.keep(pod.share()));
+        let (node, pod) = (|node: Node| self.intern(node.share()), |pod: Pod| self.intern(pod.share()));
         tokio::select! {
             never = self.nodes.watch(Api::all(member.clone()), pages, node, changed) => never,
             never = self.pods.watch(Api::all(member), unfinished, pod, changed) => never,
         }
     }
 
-    fn keep(&self, share: Share) -> Arc<Share> {
+    /// The stored copy of `share`. Copies that no Node or Pod uses any more are dropped when the set is full.
+    fn intern(&self, share: Share) -> Arc<Share> {
         let mut distinct = self.distinct.lock();
         distinct.get(&share).cloned().unwrap_or_else(|| {
             if distinct.len() == distinct.capacity() {
                 distinct.retain(|share| Arc::strong_count(share) > 1);
-                // Or a set that is nearly all in use would be swept for each new share.
+                // Leave room, or a set that is nearly all in use would be swept again for each new share.
                 let in_use = distinct.len();
                 distinct.reserve(in_use);
             }

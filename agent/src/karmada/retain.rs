@@ -8,7 +8,9 @@ pub fn retain(manifest: &mut Value, live: Option<&Value>) {
     let (api_version, kind, type_) = (text("apiVersion"), text("kind"), text("type"));
     match (&*api_version, &*kind, live) {
         ("v1", "Secret", _) if type_ == "kubernetes.io/service-account-token" => {
-            manifest.as_object_mut().map(|secret| secret.remove("data"));
+            if let Some(secret) = manifest.as_object_mut() {
+                secret.remove("data");
+            }
         }
         // The engine has already left the count out where an autoscaler owns it.
         ("apps/v1", "Deployment", Some(live))

@@ -49,8 +49,8 @@ pub async fn run(context: Arc<Context>, id: Option<String>) -> anyhow::Result<()
         let mut probe = MemberProbe::default();
         loop {
             let observed = observe(&context, &member, &mut probe, resources.as_ref()).await;
-            // Bounded, so that what is sent after an outage is fresh.
             let period = settings.cluster_status_update_frequency;
+            // Retries stop after a while, so that the status that is sent after an outage is a fresh one.
             let sent = retry_for_ever("report the Cluster's status", || send(&context, id.as_deref(), &observed));
             if let Ok(result) = timeout(Duration::from_secs(30), sent).await {
                 result?;
@@ -74,13 +74,15 @@ async fn observe(
 ) -> Observed {
     let sums = async {
         let Some(resources) = resources else { return Sums::Off };
-        // Ready without sums would have the scheduler see no room here, so they get a moment.
+        // Wait briefly for the sums. To the scheduler, a Ready cluster without them has no capacity.
         let _ = timeout(Duration::from_secs(2), resources.synced()).await;
         resources.summaries().map_or(Sums::Counting, Sums::Known)
     };
     let served = async { timeout(Duration::from_secs(8), Served::ask(member)).await? };
     let (health, served, sums) = tokio::join!(probe.check(member), served, sums);
-    if let (Err(error), true) = (&served, health.is_ready()) {
+    if let Err(error) = &served
+        && health.is_ready()
+    {
         tracing::warn!(error = ?describe(error.as_ref()), "cannot list the member's APIs");
     }
     Observed { health, served: served.ok(), sums, watch_failure: context.hub_watches.failure(WATCH_TOLERANCE) }
@@ -92,9 +94,9 @@ async fn send(
     observed: &Observed,
 ) -> anyhow::Result<Result<(), cluster::Refusal>> {
     let (api, name) = (guarded(&Api::<Raw<Cluster>>::all(context.hub.client())), context.cluster().as_str());
-    let mut attempts = 0..3;
+    let mut retries_left = 3;
     loop {
-        // Karmada stores the whole body of a status update, so all that is not ours goes back as it came.
+        // Karmada stores the whole body of a status update, so the fields of other writers are sent back unchanged.
         let mut object = api.get(name).await?.decoded()?;
         if let Err(refusal) = cluster::check(&Cluster::deserialize(json!(object))?, id) {
             return Ok(Err(refusal));
@@ -103,7 +105,7 @@ async fn send(
             return Ok(Ok(()));
         }
         match api.replace_status(name, &PostParams::default(), &Guarded::Decoded(object)).await {
-            Err(error) if code(&error) == Some(409) && attempts.next().is_some() => {}
+            Err(error) if code(&error) == Some(409) && retries_left > 0 => retries_left -= 1,
             result => return Ok(result.map(|_| Ok(()))?),
         }
     }
@@ -112,7 +114,7 @@ async fn send(
 /// Returns whether anything changed. What is not known yet keeps its stored value.
 fn update(status: &mut Value, observed: &Observed) -> bool {
     let stored = ClusterStatus::deserialize(&*status).unwrap_or_default();
-    // As numbers, because the hub spells quantities its own way.
+    // The sums are compared as numbers, because the hub rewrites a quantity such as "1000" to "1k".
     let stored_sums = status.get("nodeSummary").and_then(|_| Summaries::deserialize(&*status).ok());
     let has_models = status.pointer("/resourceSummary/allocatableModelings").is_some();
     let Some(fields) = status.as_object_mut() else { return false };

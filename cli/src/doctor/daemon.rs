@@ -1,7 +1,7 @@
 //! The checks that the shim and the agent have in common.
 
 use super::{Outcome, fail, ok, warn};
-use crate::install::installed::{Installed, takes_a_lease};
+use crate::install::installed::{Installed, uses_leader_election};
 use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview};
 use kube::{Api, api::PostParams};
 use serde_json::json;
@@ -26,7 +26,7 @@ pub async fn runs(cluster: &Installed, daemon: &str, reinstall: &str) -> anyhow:
     }
     let logs = format!("read its log: kubectl -n {namespace} logs deployment/{daemon}");
     let problem = cluster.rollout_trouble(daemon).await?;
-    if !takes_a_lease(&deployment) {
+    if !uses_leader_election(&deployment) {
         return Ok(problem.map_or_else(|| ok("its pods are ready"), |problem| fail(problem, logs)));
     }
     let (first, start) = (cluster.last_renewal(daemon).await?, Instant::now());

@@ -1,4 +1,4 @@
-//! All that one cluster has of what was asked for.
+//! Fetches the requested objects from one cluster.
 
 use super::{
     discovery::{self, Resource},
@@ -71,15 +71,15 @@ struct Page {
 }
 
 impl Answer {
-    /// The hub's cannot be taken for a member's name.
-    pub fn place(&self) -> &str {
+    /// The cluster's name in output. The hub's has brackets, so that no member can have the same name.
+    pub fn cluster_name(&self) -> &str {
         self.member.as_ref().map_or("<hub>", ClusterName::as_str)
     }
 }
 
 pub async fn all(source: Source, query: &Query) -> Answer {
     let mut answer = Answer { member: source.member.clone(), found: Vec::new(), failures: Vec::new() };
-    let (resources, undescribed) = match discovery::discover(&source).await {
+    let (resources, discovery_failure) = match discovery::discover(&source).await {
         Ok(discovered) => discovered,
         Err(failure) => return Answer { failures: vec![failure], ..answer },
     };
@@ -87,16 +87,16 @@ pub async fn all(source: Source, query: &Query) -> Answer {
         let matching = discovery::resolve(&resources, &wanted.kind);
         if matching.is_empty() {
             answer.failures.push(Failure::NoSuchType(wanted.kind.clone()));
-            answer.failures.extend(undescribed.clone());
+            answer.failures.extend(discovery_failure.clone());
         }
         for resource in matching {
             let (wanted, resource) = (wanted.clone(), resource.clone());
             let mut found = Found { wanted, resource, columns: Vec::new(), rows: Vec::new() };
             let failure = read(&source, query, &mut found).await.err();
             answer.found.push(found);
-            let gone = matches!(failure, Some(Failure::TimedOut(_) | Failure::NotConnected));
+            let unreachable = matches!(failure, Some(Failure::TimedOut(_) | Failure::NotConnected));
             answer.failures.extend(failure);
-            if gone {
+            if unreachable {
                 return answer;
             }
         }

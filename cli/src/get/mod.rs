@@ -74,13 +74,17 @@ impl Get {
         // One client for all clusters, so that a credential plugin does not run for each.
         let client = ReloadableClient::new(config)?.client();
         let timeout = self.timeout.unsigned_abs();
-        let mut places = Vec::from_iter((scope != Scope::Members).then_some(None));
+        // `None` is the hub.
+        let mut clusters = Vec::new();
+        if scope != Scope::Members {
+            clusters.push(None);
+        }
         if scope != Scope::Hub {
-            places.extend(self.members(&client, timeout).await?.into_iter().map(Some));
+            clusters.extend(self.members(&client, timeout).await?.into_iter().map(Some));
         }
 
         let ask = |member| fetch::all(Source { client: client.clone(), member, timeout }, &query);
-        let mut answers: Vec<_> = stream::iter(places).map(ask).buffer_unordered(CLUSTERS_AT_ONCE).collect().await;
+        let mut answers: Vec<_> = stream::iter(clusters).map(ask).buffer_unordered(CLUSTERS_AT_ONCE).collect().await;
         answers.sort_by(|a, b| a.member.cmp(&b.member));
 
         let layout = print::Layout { format: self.output, namespaces: self.all_namespaces, fleet: scope != Scope::Hub };
@@ -88,10 +92,14 @@ impl Get {
         let failed: Vec<_> = answers.iter().filter(|answer| !answer.failures.is_empty()).collect();
         for answer in &failed {
             for failure in &answer.failures {
-                eprintln!("{}: {}", answer.place(), output::printable(&failure.to_string()));
+                eprintln!("{}: {}", answer.cluster_name(), output::printable(&failure.to_string()));
             }
         }
-        ensure!(failed.is_empty(), "no full answer from {}", names::first_few(failed.iter().map(|a| a.place()), 5));
+        ensure!(
+            failed.is_empty(),
+            "no full answer from {}",
+            names::first_few(failed.iter().map(|a| a.cluster_name()), 5)
+        );
         printed?;
 
         let found = || answers.iter().flat_map(|answer| &answer.found).filter(|found| !found.rows.is_empty());
@@ -150,7 +158,9 @@ fn wanted(args: &[String]) -> anyhow::Result<Vec<Wanted>> {
         Some((kinds, names)) if !args.iter().any(|arg| arg.contains('/')) => {
             for kind in kinds.split(',').filter(|kind| !kind.is_empty()) {
                 pairs.extend(names.iter().map(|name| (kind, Some(name.as_str()))));
-                pairs.extend(names.is_empty().then_some((kind, None)));
+                if names.is_empty() {
+                    pairs.push((kind, None));
+                }
             }
         }
         _ => {

@@ -34,7 +34,7 @@ pub fn answers(answers: &[Answer], layout: Layout) -> anyhow::Result<()> {
         Format::Yaml => output::yaml(&list(parts)),
         Format::Name => {
             for (answer, found) in parts {
-                let place = if layout.fleet { format!("{} ", answer.place()) } else { String::new() };
+                let place = if layout.fleet { format!("{} ", answer.cluster_name()) } else { String::new() };
                 let line = |row| format!("{place}{}/{}", found.resource.label(), metadata(row, "name"));
                 found.rows.iter().try_for_each(|row| output::line(output::printable(&line(row))))?;
             }
@@ -107,7 +107,7 @@ fn table(parts: &[Part], layout: Layout, with_kind: bool) -> (Vec<String>, Vec<V
             cells.iter().find(|cell| cell.0 == *name).map_or("<none>".to_owned(), |cell| cell.1.clone())
         };
         let adoption = if answer.member.is_some() { adoption(&row.object) } else { "-" };
-        arrange(own.iter().map(cell).collect(), metadata(row, "namespace"), answer.place(), adoption)
+        arrange(own.iter().map(cell).collect(), metadata(row, "namespace"), answer.cluster_name(), adoption)
     });
     (arrange(own.clone(), "NAMESPACE", "CLUSTER", "ADOPTION"), rows.collect())
 }

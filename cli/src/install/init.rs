@@ -2,8 +2,8 @@
 
 use super::{
     ChartOptions,
-    installed::{GATEWAY, GatewayState, Installed, OLDEST_HUB, SHIM, takes_a_lease},
-    progress::{Look, say, wait},
+    installed::{GATEWAY, GatewayState, Installed, OLDEST_HUB, SHIM, uses_leader_election},
+    progress::{Progress, say, wait},
 };
 use crate::Connection;
 use anyhow::{Context, bail};
@@ -43,32 +43,34 @@ impl Init {
         if certificates && !crate::token::accepts_bootstrap_tokens(connection).await? {
             return Err(lacks(Feature::BootstrapTokens));
         }
-        let look = async || {
+        let check = async || {
             let shim = hub.get(SHIM).await?.context("the shim's Deployment was deleted meanwhile")?;
             let renewed = hub.last_renewal(SHIM).await?;
-            if takes_a_lease(&shim) && (renewed.is_none() || renewed == before) {
+            if uses_leader_election(&shim) && (renewed.is_none() || renewed == before) {
                 let trouble = hub.rollout_trouble(SHIM).await?;
-                return Ok(Look::Waiting(trouble.unwrap_or_else(|| "waiting for the shim to start".to_owned())));
+                return Ok(Progress::Waiting(trouble.unwrap_or_else(|| "waiting for the shim to start".to_owned())));
             }
-            Ok(look_at_signer(hub).await?.or(hub.rollout_trouble(SHIM).await?).map_or(Look::Done, Look::Waiting))
+            let signer = check_signer(hub).await?;
+            let rollout = hub.rollout_trouble(SHIM).await?;
+            Ok(signer.or(rollout).map_or(Progress::Done, Progress::Waiting))
         };
         let remedy = "The chart stays installed; `lanyard doctor` checks each part of it";
-        wait(self.chart.timeout, "shim", remedy, look).await?;
-        let look = async || {
+        wait(self.chart.timeout, "shim", remedy, check).await?;
+        let check = async || {
             Ok(match (hub.rollout_trouble(GATEWAY).await?, hub.gateway().await?) {
-                (Some(trouble), _) => Look::Waiting(trouble),
-                (None, GatewayState::Down(why)) => Look::Waiting(format!("the gateway is down: {why}")),
-                (None, GatewayState::Available | GatewayState::Off) => Look::Done,
+                (Some(trouble), _) => Progress::Waiting(trouble),
+                (None, GatewayState::Down(why)) => Progress::Waiting(format!("the gateway is down: {why}")),
+                (None, GatewayState::Available | GatewayState::Off) => Progress::Done,
             })
         };
-        wait(self.chart.timeout, "gateway", remedy, look).await?;
+        wait(self.chart.timeout, "gateway", remedy, check).await?;
         say("the hub is ready. Next: lanyard token create --cluster-name NAME --print-register-command");
         Ok(())
     }
 }
 
 /// What is left to wait for before the hub is known to issue credentials.
-async fn look_at_signer(hub: &Installed) -> anyhow::Result<Option<String>> {
+async fn check_signer(hub: &Installed) -> anyhow::Result<Option<String>> {
     let Some(info) = hub.hub_info().await? else {
         bail!("the ConfigMap kube-public/lanyard-hub is missing: run `lanyard init` again");
     };

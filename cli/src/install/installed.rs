@@ -122,12 +122,12 @@ pub fn join_secret(agent: &Deployment) -> &str {
     flag(agent, "--join-secret").unwrap_or(JOIN_SECRET)
 }
 
-/// Whether the agent has a credential, and has not said that the hub is away.
+/// Whether the agent has a credential, and has not reported that it cannot reach the hub.
 pub fn is_connected(status: &JoinStatus) -> bool {
     status.phase == Phase::Joined && status.reason == Reason::Joined
 }
 
-pub fn takes_a_lease(deployment: &Deployment) -> bool {
+pub fn uses_leader_election(deployment: &Deployment) -> bool {
     flag(deployment, "--leader-elect") != Some("false")
 }
 
@@ -145,9 +145,10 @@ fn unfinished_rollout(deployment: &Deployment) -> Option<String> {
 
 fn pod_trouble(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
-    let unplaced = status.conditions.iter().flatten().find(|one| one.type_ == "PodScheduled" && one.status == "False");
-    if let Some(unplaced) = unplaced {
-        return Some(format!("no node takes its pod: {}", unplaced.message.as_deref().unwrap_or_default()));
+    let unscheduled =
+        status.conditions.iter().flatten().find(|one| one.type_ == "PodScheduled" && one.status == "False");
+    if let Some(unscheduled) = unscheduled {
+        return Some(format!("no node takes its pod: {}", unscheduled.message.as_deref().unwrap_or_default()));
     }
     let container = status.container_statuses.as_ref()?.first()?;
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
@@ -157,9 +158,9 @@ fn pod_trouble(pod: &Pod) -> Option<String> {
             Some(format!("the node cannot pull {}: give an image that it can, with --image", container.image))
         }
         reason => {
-            let last_words =
+            let termination_message =
                 container.last_state.as_ref().and_then(|state| state.terminated.as_ref()?.message.as_ref());
-            let detail = last_words.or(waiting.message.as_ref()).and_then(|text| text.lines().last());
+            let detail = termination_message.or(waiting.message.as_ref()).and_then(|text| text.lines().last());
             Some(format!("{reason}: {}", detail.unwrap_or_default()))
         }
     }

@@ -1,4 +1,4 @@
-//! `init` and `register`: check, run helm on an embedded chart, and wait for the daemon's own word.
+//! `init` and `register`: check, run helm on an embedded chart, and wait until the daemon reports success.
 
 pub mod helm;
 mod image;

@@ -1,4 +1,4 @@
-//! Lines of progress, and waiting with one.
+//! Prints progress, also while waiting for a cluster.
 
 use crate::output;
 use anyhow::bail;
@@ -6,55 +6,55 @@ use lanyard_daemon::errors::{code, describe};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// Prints one line. A reader that has gone away does not stop the work half done.
+/// Prints one line. A closed stdout is ignored, so that it does not leave an installation half done.
 pub fn say(text: impl std::fmt::Display) {
     let _ = output::line(output::printable(&text.to_string()));
 }
 
-pub enum Look {
+pub enum Progress {
     Done,
     /// What it is waiting for.
     Waiting(String),
 }
 
-/// Looks until done, and prints each new reason to wait. Returns the last reason if time runs out. An API server that
-/// is away is one more reason to wait.
-pub async fn watch_for(
+/// Polls until done, and prints each new reason to wait. Returns the last reason if time runs out. An API server that
+/// cannot be reached is one more reason to wait.
+pub async fn poll(
     limit: Duration,
     step: &str,
-    look: impl AsyncFn() -> anyhow::Result<Look>,
-) -> anyhow::Result<Look> {
-    let (start, mut said) = (Instant::now(), String::new());
+    check: impl AsyncFn() -> anyhow::Result<Progress>,
+) -> anyhow::Result<Progress> {
+    let (start, mut last_printed) = (Instant::now(), String::new());
     loop {
-        let reason = match look().await {
-            Ok(Look::Done) => return Ok(Look::Done),
-            Ok(Look::Waiting(reason)) => reason,
+        let reason = match check().await {
+            Ok(Progress::Done) => return Ok(Progress::Done),
+            Ok(Progress::Waiting(reason)) => reason,
             Err(error) if error.downcast_ref().is_some_and(|error| code(error).is_none_or(|code| code >= 500)) => {
                 describe(error.as_ref())
             }
             Err(error) => return Err(error),
         };
-        if reason != said {
+        if reason != last_printed {
             say(format_args!("[{step}] {reason}"));
         }
         if start.elapsed() >= limit {
-            return Ok(Look::Waiting(reason));
+            return Ok(Progress::Waiting(reason));
         }
-        said = reason;
+        last_printed = reason;
         sleep((start.elapsed() / 10).clamp(Duration::from_millis(200), Duration::from_secs(2))).await;
     }
 }
 
-/// As [`watch_for`], where running out of time is an error that ends with `remedy`.
+/// As [`poll`], where running out of time is an error that ends with `remedy`.
 pub async fn wait(
     limit: Duration,
     step: &str,
     remedy: &str,
-    look: impl AsyncFn() -> anyhow::Result<Look>,
+    check: impl AsyncFn() -> anyhow::Result<Progress>,
 ) -> anyhow::Result<()> {
-    match watch_for(limit, step, look).await? {
-        Look::Done => Ok(()),
-        Look::Waiting(reason) => {
+    match poll(limit, step, check).await? {
+        Progress::Done => Ok(()),
+        Progress::Waiting(reason) => {
             bail!("not done after {} s: {}. {remedy}", limit.as_secs(), output::printable(&reason))
         }
     }

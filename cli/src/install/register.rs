@@ -3,7 +3,7 @@
 use super::{
     ChartOptions,
     installed::{AGENT, Installed, OLDEST_MEMBER, is_connected, join_secret},
-    progress::{Look, say, wait},
+    progress::{Progress, say, wait},
 };
 use crate::{Connection, output::printable};
 use anyhow::{Context, bail};
@@ -21,7 +21,7 @@ use lanyard_daemon::{errors::describe, read::guarded};
 use serde_json::{Map, json};
 use std::path::PathBuf;
 
-/// A new value makes the agent try again, and tells its next answer from its last.
+/// A new value makes the agent try again, and shows which attempt its status is about.
 const ATTEMPT_ANNOTATION: &str = "lanyard.dev/registered-at";
 
 /// Install the agent in this cluster and join it to a hub, or upgrade an agent that has joined
@@ -65,7 +65,7 @@ impl Register {
         let secret = target.existing.as_ref().map_or(JOIN_SECRET, join_secret);
         let stored = member.get::<Secret>(secret).await?.and_then(|secret| JoinSettings::of(&secret).ok());
         if let Some(joined) = &joined {
-            protect(joined, stored.as_ref().map(|stored| &stored.server), name, &hub)?;
+            refuse_other_identity(joined, stored.as_ref().map(|stored| &stored.server), name, &hub)?;
         }
         let mut values = Map::from_iter([("clusterName".to_owned(), json!(name))]);
         match (&token, &trust) {
@@ -101,7 +101,7 @@ impl Register {
             return Ok(());
         }
         let remedy = "The agent stays installed and keeps trying; `lanyard doctor` checks each link";
-        wait(self.chart.timeout, "join", remedy, async || look_at_join(member, secret, name).await).await?;
+        wait(self.chart.timeout, "join", remedy, async || check_join(member, secret, name).await).await?;
         say(format_args!("cluster({name}) is joined successfully"));
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Register {
 }
 
 /// Refuses to turn a member that has joined into another, which is what the wrong kubeconfig would do.
-fn protect(
+fn refuse_other_identity(
     joined: &JoinStatus,
     server: Option<&HubAddress>,
     name: &ClusterName,
@@ -151,25 +151,25 @@ async fn check_hub(hub: &HubAddress, trust: &Trust, token: Option<&Token>, joine
     Ok(())
 }
 
-async fn look_at_join(member: &Installed, secret: &str, name: &ClusterName) -> anyhow::Result<Look> {
+async fn check_join(member: &Installed, secret: &str, name: &ClusterName) -> anyhow::Result<Progress> {
     let settings = guarded(&member.api::<Secret>()).get(secret).await?.decoded()?;
     let status = member.join_status().await?;
     let status = status.filter(|status| status.speaks_of(&settings) && status.cluster == name.as_str());
     let trouble = member.rollout_trouble(AGENT).await?;
     Ok(match status {
-        None => Look::Waiting(trouble.unwrap_or_else(|| "waiting for the agent to start".to_owned())),
+        None => Progress::Waiting(trouble.unwrap_or_else(|| "waiting for the agent to start".to_owned())),
         Some(JoinStatus { phase: Phase::Refused, reason, message, .. }) => bail!(
             "the join was refused ({}): {}. The agent stays installed: correct this and run `lanyard register` again",
             printable(&reason.to_string()),
             printable(&message)
         ),
         Some(status) if is_connected(&status) => match trouble {
-            Some(trouble) => Look::Waiting(trouble),
+            Some(trouble) => Progress::Waiting(trouble),
             None => {
                 say(format_args!("[join] {}", status.message));
-                Look::Done
+                Progress::Done
             }
         },
-        Some(status) => Look::Waiting(status.message),
+        Some(status) => Progress::Waiting(status.message),
     })
 }

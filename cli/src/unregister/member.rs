@@ -6,7 +6,7 @@ use crate::{
         find_deployment,
         helm::{Helm, release_of},
         installed::{AGENT, Installed, flag},
-        progress::{Look, say, wait},
+        progress::{Progress, say, wait},
     },
     output::printable,
 };
@@ -106,7 +106,7 @@ impl Member {
         wait(timeout, "member", &remedy, async || self.look_at_grants().await).await
     }
 
-    async fn look_at_grants(&self) -> anyhow::Result<Look> {
+    async fn look_at_grants(&self) -> anyhow::Result<Progress> {
         let (client, granted) = (&self.cluster.client, ListParams::default().labels(&format!("{MANAGED_LABEL}=grant")));
         let wide = read::list(&Api::<ClusterRoleBinding>::all(client.clone()), &granted).await?;
         let narrow = read::list(&Api::<RoleBinding>::all(client.clone()), &granted).await?;
@@ -114,8 +114,8 @@ impl Member {
         let undecodable = wide.undecodable.iter().chain(&narrow.undecodable).map(|one| &one.metadata);
         let ours = |meta: &&ObjectMeta| meta.owner_references.iter().flatten().any(|owner| owner.name == GRANT_OWNER);
         Ok(match bindings.chain(undecodable).filter(ours).count() {
-            0 => Look::Done,
-            left => Look::Waiting(format!("{left} granted bindings are still there")),
+            0 => Progress::Done,
+            left => Progress::Waiting(format!("{left} granted bindings are still there")),
         })
     }
 }

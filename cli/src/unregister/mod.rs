@@ -8,7 +8,7 @@ use crate::{
     Connection,
     install::{
         parse_namespace,
-        progress::{Look, say, wait, watch_for},
+        progress::{Progress, poll, say, wait},
     },
 };
 use anyhow::{Context, bail};
@@ -195,18 +195,18 @@ impl Unregister {
             anyhow::Ok(cluster.filter(|cluster: &Cluster| cluster.uid() == uid))
         };
         let look = async || {
-            let Some(cluster) = current().await? else { return Ok(Look::Done) };
+            let Some(cluster) = current().await? else { return Ok(Progress::Done) };
             let step =
                 conditions::find(cluster.conditions(), DEPARTING).map_or("waiting for the shim", |one| &one.message);
-            Ok(Look::Waiting(step.to_owned()))
+            Ok(Progress::Waiting(step.to_owned()))
         };
         if self.force {
             let confirmed = async || {
                 let done = Assigned::read(hub, &self.name).await?.is_empty();
-                Ok(if done { Look::Done } else { Look::Waiting("giving the agent a last chance".to_owned()) })
+                Ok(if done { Progress::Done } else { Progress::Waiting("giving the agent a last chance".to_owned()) })
             };
             if seems_alive {
-                watch_for(LAST_CHANCE, "hub", confirmed).await?;
+                poll(LAST_CHANCE, "hub", confirmed).await?;
             }
             // Printed first: once forced, the hub forgets it.
             self.show_what_may_remain(&Assigned::read(hub, &self.name).await?, removes_agent);

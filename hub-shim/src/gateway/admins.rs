@@ -9,12 +9,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::{sync::OnceCell, time::Instant};
 
 /// How long an answer is reused, and so how long a demoted admin stays one on members.
-const REMEMBER: Duration = Duration::from_secs(3);
+const CACHE_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Admins(Mutex<Answers>);
 
-/// Forgotten all at once, which bounds both their age and their number.
+/// The whole cache is emptied at once, which limits both the age of an answer and the size of the map.
 #[derive(Default)]
 struct Answers {
     since: Option<Instant>,
@@ -25,7 +25,7 @@ impl Admins {
     pub async fn includes(&self, hub: &Client, user: &HubUser) -> Result<bool, Refusal> {
         let answer = {
             let mut answers = self.0.lock();
-            if answers.since.is_none_or(|since| since.elapsed() > REMEMBER) {
+            if answers.since.is_none_or(|since| since.elapsed() > CACHE_FOR) {
                 *answers = Answers { since: Some(Instant::now()), by_user: HashMap::new() };
             }
             answers.by_user.entry(user.clone()).or_default().clone()

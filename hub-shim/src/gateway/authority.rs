@@ -52,13 +52,13 @@ struct Authority {
 }
 
 impl Authority {
-    /// The stored authority while it is good, or else its successor.
+    /// The stored authority, or a new one if that is missing, damaged or due for renewal.
     fn current(pem: &str, key: &str, now: OffsetDateTime) -> anyhow::Result<Self> {
         let key = KeyPair::from_pem(key).or_else(|_| KeyPair::generate())?;
         let expiry = |der: CertificateDer<'_>| {
             let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
-            let fits = certificate.is_ca() && certificate.public_key().raw == key.subject_public_key_info();
-            fits.then(|| certificate.validity().not_after.to_datetime())
+            let is_usable = certificate.is_ca() && certificate.public_key().raw == key.subject_public_key_info();
+            is_usable.then(|| certificate.validity().not_after.to_datetime())
         };
         let expires = CertificateDer::from_pem_slice(pem.as_bytes()).ok().and_then(expiry);
         if let Some(expires) = expires.filter(|expires| *expires - now > RENEW_BEFORE) {

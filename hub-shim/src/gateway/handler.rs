@@ -18,14 +18,14 @@ use tokio::time::{Instant, sleep};
 
 /// Long enough for an agent to come back after its replica has stopped.
 const WAIT_FOR_TUNNEL: Duration = Duration::from_secs(3);
-/// After a wait in vain, requests for that cluster fail at once for this long.
+/// After that wait has timed out, requests for that cluster fail at once for this long.
 const FAIL_FAST_FOR: Duration = Duration::from_secs(10);
 
 type Answer = Result<Response<Body>, Refusal>;
 
-/// When each cluster was last waited for in vain.
+/// When a wait for each cluster's tunnel last timed out.
 #[derive(Default)]
-pub struct Absences(Mutex<HashMap<ClusterName, Instant>>);
+pub struct TunnelTimeouts(Mutex<HashMap<ClusterName, Instant>>);
 
 pub async fn answer(gateway: Arc<Gateway>, sender: Option<Sender>, request: Request<Body>) -> Response<Body> {
     let answer = match (sender, Route::parse(request.uri())) {
@@ -86,7 +86,7 @@ fn accept_tunnel(gateway: Arc<Gateway>, cluster: ClusterName, mut request: Reque
 
 async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, request: Request<Body>) -> Answer {
     let (mut parts, body) = request.into_parts();
-    if !gateway.aggregator.borrow().as_ref().is_ok_and(|aggregator| aggregator.vouches_for_uid) {
+    if !gateway.aggregator.borrow().as_ref().is_ok_and(|aggregator| aggregator.sets_uid) {
         parts.headers.remove(UID);
     }
     let mut user = HubUser::from_headers(&parts.headers)?;
@@ -97,24 +97,24 @@ async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, r
     let caller = user.caller.clone();
     let session = gateway.sessions.open(ProxyAccess { user, verb: verb_of(&parts.method), cluster: cluster.clone() });
     let request = Request::from_parts(parts, session.guard(body));
-    let absences = &gateway.absences.0;
-    let known_absent = absences.lock().get(cluster).is_some_and(|at| at.elapsed() < FAIL_FAST_FOR);
+    let tunnel_timeouts = &gateway.tunnel_timeouts.0;
+    let timed_out_recently = tunnel_timeouts.lock().get(cluster).is_some_and(|at| at.elapsed() < FAIL_FAST_FOR);
     let asked = Instant::now();
     loop {
         gateway.tunnels.agent_of(cluster)?.ok_or_else(|| Refusal::NotEnrolled(cluster.clone()))?;
         if let Some(tunnel) = gateway.tunnels.get(cluster) {
             return tunnel.send(&caller, path, request, session).await;
         }
-        if let Some(replica) = replicas::holder(gateway, cluster).await {
+        if let Some(replica) = replicas::with_tunnel(gateway, cluster).await {
             return replicas::forward(&replica, &caller, request, session).await;
         }
-        if known_absent {
+        if timed_out_recently {
             break;
         }
         if asked.elapsed() > WAIT_FOR_TUNNEL {
-            let mut absences = absences.lock();
-            absences.retain(|_, at| at.elapsed() < FAIL_FAST_FOR);
-            absences.insert(cluster.clone(), Instant::now());
+            let mut tunnel_timeouts = tunnel_timeouts.lock();
+            tunnel_timeouts.retain(|_, at| at.elapsed() < FAIL_FAST_FOR);
+            tunnel_timeouts.insert(cluster.clone(), Instant::now());
             break;
         }
         sleep(Duration::from_millis(200)).await;
@@ -123,15 +123,15 @@ async fn for_user(gateway: &Gateway, cluster: &ClusterName, path: &MemberPath, r
 }
 
 /// The other replica has established the caller, reviews the session and writes the audit line.
-/// Nothing is passed on a second time.
+/// A request from a replica is never forwarded again.
 async fn for_replica(gateway: &Gateway, route: Result<Route, Refusal>, request: Request<Body>) -> Answer {
-    let held = |cluster: ClusterName| gateway.tunnels.get(&cluster).ok_or(Refusal::NotConnected(cluster));
+    let tunnel_to = |cluster: ClusterName| gateway.tunnels.get(&cluster).ok_or(Refusal::NotConnected(cluster));
     match route? {
         Route::Discovery => Ok(discovery()),
-        Route::Tunnel(cluster) => held(cluster).map(|_| Response::new(whole(""))),
+        Route::Tunnel(cluster) => tunnel_to(cluster).map(|_| Response::new(whole(""))),
         Route::Proxy(cluster, path) => {
             let caller = Caller::read(request.headers())?;
-            held(cluster)?.send(&caller, &path, request, Session::default()).await
+            tunnel_to(cluster)?.send(&caller, &path, request, Session::default()).await
         }
     }
 }

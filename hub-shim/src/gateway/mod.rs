@@ -30,7 +30,7 @@ use std::{
 use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
 
 /// How long a stopping replica goes on serving, while the hub learns that it is no longer an endpoint.
-const LINGER: Duration = Duration::from_secs(3);
+const SHUTDOWN_DELAY: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct GatewayOptions {
@@ -50,7 +50,7 @@ struct Gateway {
     aggregator: watch::Sender<Result<Arc<trust::Aggregator>, String>>,
     credential: watch::Sender<Result<Arc<authority::Credential>, String>>,
     admins: admins::Admins,
-    absences: handler::Absences,
+    tunnel_timeouts: handler::TunnelTimeouts,
     sessions: SessionTable<sessions::HubAuthorizer>,
     tunnels: tunnels::Tunnels,
     replicas: replicas::Replicas,
@@ -68,7 +68,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
         aggregator: watch::Sender::new(Err(format!("reading the ConfigMap kube-system/{}", trust::CONFIG_MAP))),
         credential: watch::Sender::new(Err(format!("reading the Secret {}", authority::SECRET))),
         admins: admins::Admins::default(),
-        absences: handler::Absences::default(),
+        tunnel_timeouts: handler::TunnelTimeouts::default(),
         sessions: SessionTable::new(sessions::HubAuthorizer(daemon.cluster.client())),
         tunnels: tunnels::Tunnels::default(),
         replicas: replicas::Replicas::new(SocketAddr::new(own_ip, bound.port())),
@@ -80,7 +80,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
     parts.spawn(replicas::maintain(gateway.clone()));
     parts.spawn(withdraw_when_unavailable(gateway.client.clone()));
 
-    let life = async {
+    let serve = async {
         while let Err(why) = gateway.started() {
             daemon.readiness.not_ready(why);
             if daemon.stopping.run_until_cancelled(sleep(Duration::from_millis(50))).await.is_none() {
@@ -92,7 +92,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
         let stop = async {
             daemon.stopping.cancelled().await;
             daemon.readiness.not_ready("stopping");
-            sleep(LINGER).await;
+            sleep(SHUTDOWN_DELAY).await;
         };
         tokio::select! {
             () = server::serve(&gateway, listener, stop) => {}
@@ -101,7 +101,7 @@ pub async fn run(daemon: Daemon, options: GatewayOptions) -> anyhow::Result<()> 
         }
     };
     tokio::select! {
-        () = life => {}
+        () = serve => {}
         result = leader::until_one_fails(parts) => result?,
     }
     gateway.tunnels.close_all();

@@ -80,14 +80,14 @@ fn connect(address: SocketAddr, credential: &Credential) -> anyhow::Result<Reloa
     Ok(ReloadableClient::new(config)?)
 }
 
-async fn says_yes(replica: &ReloadableClient, question: Route) -> bool {
-    let Ok(request) = Request::head(question.to_string()).body(whole("")) else { return false };
+async fn answers_ok(replica: &ReloadableClient, route: Route) -> bool {
+    let Ok(request) = Request::head(route.to_string()).body(whole("")) else { return false };
     matches!(timeout(ASK_DEADLINE, replica.stream(request)).await, Ok(Ok(answer)) if answer.status().is_success())
 }
 
 /// The replica that holds a cluster's tunnel. Asking first means that a request's body is only ever sent once.
-pub async fn holder(gateway: &Gateway, cluster: &ClusterName) -> Option<ReloadableClient> {
-    let ask = |(_, client)| async { says_yes(&client, Route::Tunnel(cluster.clone())).await.then_some(client) };
+pub async fn with_tunnel(gateway: &Gateway, cluster: &ClusterName) -> Option<ReloadableClient> {
+    let ask = |(_, client)| async { answers_ok(&client, Route::Tunnel(cluster.clone())).await.then_some(client) };
     let mut answers: FuturesUnordered<_> = others(gateway).into_iter().map(ask).collect();
     while let Some(answer) = answers.next().await {
         if answer.is_some() {
@@ -135,21 +135,22 @@ pub async fn maintain(gateway: Arc<Gateway>) -> anyhow::Result<()> {
     tokio::select! {
         never = replicas.listed.watch(api(&gateway), named(CONFIG_MAP), addresses, changed) => never,
         never = queue.run("replica list", 1, join) => never,
-        never = drop_the_dead(&gateway) => never,
+        never = remove_dead_replicas(&gateway) => never,
     }
 }
 
-async fn drop_the_dead(gateway: &Gateway) -> ! {
-    let mut suspects = Vec::new();
+async fn remove_dead_replicas(gateway: &Gateway) -> ! {
+    let mut missed_once = Vec::new();
     loop {
         sleep(CHECK_EVERY).await;
-        let check = |(address, client)| async move { (!says_yes(&client, Route::Discovery).await).then_some(address) };
+        let check =
+            |(address, client)| async move { (!answers_ok(&client, Route::Discovery).await).then_some(address) };
         let silent = join_all(others(gateway).into_iter().map(check)).await.into_iter().flatten();
-        let dead: Vec<_>;
-        (dead, suspects) = silent.partition(|address| suspects.contains(address));
-        for address in dead {
+        let (missed_twice, first_miss): (Vec<_>, Vec<_>) = silent.partition(|address| missed_once.contains(address));
+        missed_once = first_miss;
+        for address in missed_twice {
             tracing::warn!(%address, "a replica does not answer; if it runs, allow traffic between the gateway's pods");
-            // If this fails, the address is a suspect again next time.
+            // If this fails, later checks find the address again.
             let _ = set_listed(gateway, address, false).await;
         }
     }
@@ -159,7 +160,7 @@ async fn drop_the_dead(gateway: &Gateway) -> ! {
 pub async fn leave(gateway: &Gateway) -> bool {
     match timeout(ASK_DEADLINE, set_listed(gateway, gateway.replicas.own, false)).await {
         Ok(Ok(Guarded::Decoded(list))) => list.data.unwrap_or_default().is_empty(),
-        // The other replicas take it off.
+        // The other replicas will remove it once it stops answering.
         _ => false,
     }
 }

@@ -55,7 +55,7 @@ pub struct Aggregator {
     /// Common names. As in Kubernetes, an empty list allows any.
     names: Vec<String>,
     /// Whether the hub says that it sets [`UID`]. An older one passes on whatever the caller put there.
-    pub vouches_for_uid: bool,
+    pub sets_uid: bool,
 }
 
 impl Aggregator {
@@ -68,8 +68,8 @@ impl Aggregator {
             let list = text.map(|text| serde_json::from_str::<Option<Vec<String>>>(text)).transpose()?;
             anyhow::Ok(list.flatten().unwrap_or_default())
         };
-        let vouches_for_uid = list("requestheader-uid-headers")?.iter().any(|name| name.eq_ignore_ascii_case(UID));
-        Ok(Self { issuers: Issuers::from_pem(pem)?, names: list("requestheader-allowed-names")?, vouches_for_uid })
+        let sets_uid = list("requestheader-uid-headers")?.iter().any(|name| name.eq_ignore_ascii_case(UID));
+        Ok(Self { issuers: Issuers::from_pem(pem)?, names: list("requestheader-allowed-names")?, sets_uid })
     }
 
     fn accepts(&self, chain: &[CertificateDer<'_>]) -> bool {
@@ -109,10 +109,13 @@ pub async fn watch(gateway: Arc<Gateway>) -> anyhow::Result<()> {
 fn a_uid_counts_only_where_the_hub_says_that_it_sets_one() {
     lanyard_daemon::install_crypto();
     let pem = rcgen::generate_simple_self_signed(["front".to_owned()]).unwrap().cert.pem();
-    let vouches = |headers: Option<&str>| {
+    let sets_uid = |headers: Option<&str>| {
         let mut data = BTreeMap::from([("requestheader-client-ca-file".to_owned(), pem.clone())]);
         data.extend(headers.map(|headers| ("requestheader-uid-headers".to_owned(), headers.to_owned())));
-        Aggregator::parse(&data).unwrap().vouches_for_uid
+        Aggregator::parse(&data).unwrap().sets_uid
     };
-    assert_eq!([None, Some("null"), Some("[]"), Some(r#"["X-Remote-Uid"]"#)].map(vouches), [false, false, false, true]);
+    assert_eq!(
+        [None, Some("null"), Some("[]"), Some(r#"["X-Remote-Uid"]"#)].map(sets_uid),
+        [false, false, false, true]
+    );
 }

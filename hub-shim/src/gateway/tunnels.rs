@@ -28,13 +28,13 @@ static OPEN: LazyLock<Gauge> = LazyLock::new(|| metrics::register("gateway_tunne
 pub struct Tunnels {
     /// Each cluster's agent, as a hub user; `None` while it is revoked.
     agents: Cache<Option<String>>,
-    /// `agents` is too old to go by.
+    /// Set while `agents` may be out of date, because its watch is down.
     stale: AtomicBool,
-    open: Mutex<HashMap<ClusterName, Held>>,
+    open: Mutex<HashMap<ClusterName, OpenTunnel>>,
 }
 
 /// Dropping it closes the tunnel.
-struct Held {
+struct OpenTunnel {
     tunnel: Tunnel,
     agent: String,
     _close: DropGuard,
@@ -54,7 +54,7 @@ impl Tunnels {
     }
 
     pub fn get(&self, cluster: &ClusterName) -> Option<Tunnel> {
-        self.open.lock().get(cluster).map(|held| held.tunnel.clone())
+        self.open.lock().get(cluster).map(|open| open.tunnel.clone())
     }
 
     /// Runs a tunnel until it breaks, its agent opens another, or its agent is no longer enrolled.
@@ -62,7 +62,9 @@ impl Tunnels {
         let Ok(io) = upgrade.await else { return };
         let Ok((tunnel, running)) = Tunnel::open(io).await else { return };
         let closed = CancellationToken::new();
-        self.change(|open| open.insert(cluster.clone(), Held { tunnel, agent, _close: closed.clone().drop_guard() }));
+        self.change(|open| {
+            open.insert(cluster.clone(), OpenTunnel { tunnel, agent, _close: closed.clone().drop_guard() })
+        });
         // A revocation may have come since the request was checked.
         self.close_if_revoked(&cluster);
         tracing::info!(%cluster, "a tunnel opened");
@@ -96,13 +98,15 @@ impl Tunnels {
 
     fn close_if_revoked(&self, cluster: &ClusterName) {
         self.change(|open| {
-            let revoked = Some(&open.get(cluster)?.agent) != self.agent_of(cluster).unwrap_or_default().as_ref();
-            if revoked { open.remove(cluster) } else { None }
+            let connected = &open.get(cluster)?.agent;
+            // While the Enrollments are not known, no agent counts as enrolled.
+            let enrolled = self.agent_of(cluster).unwrap_or_default();
+            if enrolled.as_ref() == Some(connected) { None } else { open.remove(cluster) }
         });
     }
 
     /// Closes the tunnel that `edit` takes out, before anyone else sees the table.
-    fn change(&self, edit: impl FnOnce(&mut HashMap<ClusterName, Held>) -> Option<Held>) {
+    fn change(&self, edit: impl FnOnce(&mut HashMap<ClusterName, OpenTunnel>) -> Option<OpenTunnel>) {
         let mut open = self.open.lock();
         drop(edit(&mut open));
         OPEN.set(open.len().try_into().unwrap_or(i64::MAX));
