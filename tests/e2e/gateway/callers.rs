@@ -14,21 +14,40 @@ async fn seen_as(session: &Session, member: &Member, headers: &[(&str, &str)]) -
     Ok([&user["username"]].into_iter().chain(groups).filter_map(|name| Some(name.as_str()?.to_owned())).collect())
 }
 
-#[tokio::test]
-async fn the_member_sees_the_real_caller_and_its_rbac_decides() -> Result<()> {
+/// The shared hub, and a member whose tunnel is open.
+async fn connected() -> Result<(shared::SharedHub, shared::Lease<Member>)> {
     let (hub, member) = (shared::hub().await?, shared::member().await?);
     wait_tunnel(&hub, &member).await?;
+    Ok((hub, member))
+}
+
+/// A new user whose group may use the gateway to `member`. Returns her session, her name and the group.
+async fn gateway_user(hub: &Hub, member: &Member) -> Result<(Session, String, String)> {
+    let (name, team) = (unique("alice"), unique("team"));
+    let alice = hub.user(&name, &[&team]).await?;
+    allow(hub, "Group", &team, member, &alice).await?;
+    Ok((alice, name, team))
+}
+
+#[tokio::test]
+async fn the_right_to_the_gateway_is_needed_and_can_be_limited_to_one_cluster() -> Result<()> {
+    let (hub, member) = connected().await?;
     let (name, team) = (unique("alice"), unique("team"));
     let alice = hub.user(&name, &[&team]).await?;
     let at = |path: &str| proxy(&member.name, path);
-
-    // The hub's right is needed, and one limited to a cluster reaches only that cluster.
     assert_eq!(alice.call("GET", &at("/version"), None).await?.0, 403);
     allow(&hub, "Group", &team, &member, &alice).await?;
     assert_eq!(alice.call("GET", &proxy("other", "/version"), None).await?.0, 403);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_members_rbac_decides_what_the_caller_may_do() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (alice, name, _) = gateway_user(&hub, &member).await?;
+    let at = |path: &str| proxy(&member.name, path);
 
     // An assignment of view lists pods and reads no Secrets.
-    let mark = member.audit_mark();
     assert_eq!(alice.call("GET", &at("/api/v1/pods"), None).await?.0, 403);
     let assignment = hub
         .apply(&format!(
@@ -47,8 +66,16 @@ spec:
     let (code, refusal) = alice.call("GET", &at("/api/v1/secrets?labelSelector=private"), None).await?;
     assert!(code == 403 && refusal["message"].as_str().is_some_and(|text| text.contains(&name)), "{refusal}");
     hub.delete(&assignment).await?;
+    Ok(())
+}
 
-    // Both audit logs name her, the gateway's in one line.
+#[tokio::test]
+async fn both_audit_logs_name_the_caller() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (alice, name, _) = gateway_user(&hub, &member).await?;
+    let mark = member.audit_mark();
+    alice.call("GET", &proxy(&member.name, "/api/v1/secrets?labelSelector=private"), None).await?;
+
     eventually("the member's audit log names her", || async {
         let requests = member.requests(mark, Member::AGENT)?;
         ensure!(requests.iter().any(|r| r.resource == "secrets" && r.impersonated == name && r.code == 403));
@@ -61,8 +88,13 @@ spec:
     let expected = format!(r#"user="{name}" cluster="{}" verb="GET" path="/api/v1/secrets" code=403"#, member.name);
     assert!(lines.len() == 1 && lines[0].contains(&expected), "{lines:?}");
     assert!(gateway.metric("lanyard_gateway_requests_total", &[r#"result="Relayed""#]).await? >= 3.0);
+    Ok(())
+}
 
-    // No header of hers changes who she is.
+#[tokio::test]
+async fn no_header_changes_who_the_caller_is() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (alice, name, team) = gateway_user(&hub, &member).await?;
     let herself = [&name, &team, "system:authenticated"];
     for headers in [
         &[][..],
@@ -73,12 +105,25 @@ spec:
     ] {
         assert_eq!(seen_as(&alice, &member, headers).await?, herself, "{headers:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_path_that_could_lead_elsewhere_is_refused() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (alice, ..) = gateway_user(&hub, &member).await?;
+    let at = |path: &str| proxy(&member.name, path);
     for path in ["/../../other/proxy/api", "/api/%2e%2e/api", "//api"] {
         let (code, answer) = alice.call("GET", &at(path), None).await?;
         assert_eq!((code, &answer["details"]["causes"][0]["reason"]), (400, &json!("OddPath")), "{path}: {answer}");
     }
+    Ok(())
+}
 
-    // Hundreds of groups arrive, and reserved names never pass as they are.
+#[tokio::test]
+async fn hundreds_of_groups_arrive_and_reserved_names_get_a_prefix() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (.., team) = gateway_user(&hub, &member).await?;
     let many: Vec<_> = (0..300).map(|n| format!("{n:036}")).collect();
     let mut groups = vec![team.as_str(), "kubeadm:cluster-admins", "lanyard:hub-admins"];
     groups.extend(many.iter().map(String::as_str));
@@ -91,32 +136,55 @@ spec:
     let mut mapped: Vec<_> = seen.iter().filter(reserved).collect();
     mapped.sort();
     assert_eq!(mapped, ["lanyard:hub:kubeadm:cluster-admins", "lanyard:hub:lanyard:hub-admins"]);
+    Ok(())
+}
 
-    // The hub's admins are the member's: by certificate, or through a binding as with kubeadm. Not under --as.
+#[tokio::test]
+async fn an_admin_of_the_hub_is_one_on_the_member_unless_impersonating() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (_, name, team) = gateway_user(&hub, &member).await?;
+    let herself = [&name, &team, "system:authenticated"];
     let admin =
         ["lanyard:hub:system:admin", "lanyard:hub:system:masters", "lanyard:hub-admins", "system:authenticated"];
     assert_eq!(seen_as(&hub, &member, &[]).await?, admin);
     assert_eq!(seen_as(&hub, &member, &[("impersonate-user", &name), ("impersonate-group", &team)]).await?, herself);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_admin_through_a_binding_as_with_kubeadm_is_one_on_the_member() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let at = |path: &str| proxy(&member.name, path);
     let admins = unique("kubeadm:admins");
     let kubeadm = hub.user("kubernetes-admin", &[&admins]).await?;
     let bind = ["create", "clusterrolebinding", &admins, "--clusterrole=cluster-admin", "--group", &admins];
     hub.kubectl(&bind).await?;
     let secrets = at("/api/v1/secrets");
     eventually("the kubeadm admin reads Secrets", || kubeadm.get(&secrets)).await?;
+    Ok(())
+}
 
-    // An agent may open only its own tunnel, and not even an admin may stand in for it.
+#[tokio::test]
+async fn only_a_members_own_agent_may_open_its_tunnel() -> Result<()> {
+    let (hub, member) = connected().await?;
     let agent = hub.requests(Default::default(), &member.hub_user())?.pop().context("the agent asked nothing")?.user;
     for (cluster, allowed) in [(member.name.as_str(), true), ("other", false)] {
         let tunnel = format!("tunnels.gateway.lanyard.dev/proxy {cluster}");
         assert_eq!(hub.can_i_as(&agent, &["system:lanyard:agents"], "get", &tunnel, "").await?, allowed);
     }
+    // Not even an admin may stand in for it.
     let open = Request::get(format!("{API}/tunnels/{}/proxy", member.name))
         .header("connection", "Upgrade")
         .header("upgrade", lanyard_tunnel::PROTOCOL);
     let refusal = body_of(send(&link(&hub).await?, open, "").await?).await?;
     assert_eq!(refusal["details"]["causes"][0]["reason"], "NotItsAgent", "{refusal}");
+    Ok(())
+}
 
-    // The member can reserve more names, and can turn the gateway off.
+#[tokio::test]
+async fn a_member_can_reserve_more_names() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let (alice, _, team) = gateway_user(&hub, &member).await?;
     member.agent.start_with(&["--reserved-prefix=team-"], &[])?;
     eventually("her group is marked", || async {
         let seen = seen_as(&alice, &member, &[]).await?;
@@ -124,6 +192,13 @@ spec:
         Ok(())
     })
     .await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_member_can_turn_the_gateway_off() -> Result<()> {
+    let (hub, member) = connected().await?;
+    let at = |path: &str| proxy(&member.name, path);
     for off in ["--gateway=false", "--profile=grants"] {
         member.agent.start_with(&[off], &[])?;
         member.agent.wait_ready().await?;

@@ -2,7 +2,7 @@
 
 use super::*;
 use lanyard_tests::process;
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 #[tokio::test]
@@ -40,14 +40,22 @@ async fn kubectl_and_helm_work_through_a_printed_kubeconfig() -> Result<()> {
     member.wait_gone(&map("second")).await
 }
 
-#[tokio::test]
-async fn merged_contexts_share_the_hubs_exec_plugin_and_replace_nothing() -> Result<()> {
-    let (hub, member) = (shared::hub().await?, shared::member().await?);
-    wait_tunnel(&hub, &member).await?;
+/// A user's kubeconfig for the hub: behind a symlink, with relative paths, an exec plugin and unrelated entries.
+struct UserConfig {
+    folder: PathBuf,
+    /// The symlink, which leads to `real`.
+    file: PathBuf,
+    real: PathBuf,
+    config: String,
+    user: String,
+}
+
+async fn user_config(hub: &Hub, member: &Member) -> Result<UserConfig> {
+    wait_tunnel(hub, member).await?;
     let (folder, ns) = (process::folder("kubeconfig")?, hub.namespace("plugin").await?);
     hub.create(&format!("/api/v1/namespaces/{ns}/serviceaccounts"), &json!({"metadata": {"name": "ci"}})).await?;
     let (user, token) = (format!("system:serviceaccount:{ns}:ci"), hub.service_account_token(&ns, "ci").await?);
-    allow(&hub, "User", &user, &member, &hub.session(json!({"token": token})).await?).await?;
+    allow(hub, "User", &user, member, &hub.session(json!({"token": token})).await?).await?;
 
     let version = "client.authentication.k8s.io/v1";
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
@@ -73,12 +81,26 @@ users:
     fs::write(&real, &config)?;
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640))?;
     std::os::unix::fs::symlink(&real, &file)?;
+    Ok(UserConfig { folder, file, real, config, user })
+}
+
+#[tokio::test]
+async fn a_merge_that_would_replace_another_server_changes_nothing() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let UserConfig { file, real, config, .. } = user_config(&hub, &member).await?;
+    let lanyard = |args: &[&str]| hub.lanyard(args).env("KUBECONFIG", &file);
+    let error = lanyard(&["kubeconfig", &member.name, "taken", "--merge"]).fails().await?;
+    assert!(error.contains("lanyard-taken is another server") && fs::read_to_string(&real)? == config, "{error}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn merged_contexts_share_the_hubs_exec_plugin_and_replace_nothing() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let UserConfig { file, real, config, user, .. } = user_config(&hub, &member).await?;
     let lanyard = |args: &[&str]| hub.lanyard(args).env("KUBECONFIG", &file);
     let context = format!("--context=lanyard-{}", member.name);
     let whoami = || hub.kubectl(&["auth", "whoami", &context, "-o=jsonpath={.status.userInfo.username}"]);
-
-    let error = lanyard(&["kubeconfig", &member.name, "taken", "--merge"]).fails().await?;
-    assert!(error.contains("lanyard-taken is another server") && fs::read_to_string(&real)? == config, "{error}");
 
     lanyard(&["kubeconfig", &member.name, "--merge"]).await?;
     let merged = fs::read_to_string(&real)?;
@@ -93,8 +115,16 @@ users:
     assert_eq!(whoami().env("KUBECONFIG", &file).await?, format!("lanyard:hub:{user}"));
     let error = lanyard(&["get", "pods", "-C", &member.name]).fails().await?;
     assert!(error.contains(&format!(r#"User "lanyard:hub:{user}" cannot list"#)), "{error}");
+    Ok(())
+}
 
-    // Printed from a relative path, it works in any folder and has no other user's credential.
+#[tokio::test]
+async fn a_printed_kubeconfig_works_in_any_folder_and_has_no_other_users_credential() -> Result<()> {
+    let (hub, member) = (shared::hub().await?, shared::member().await?);
+    let UserConfig { folder, user, .. } = user_config(&hub, &member).await?;
+    let context = format!("--context=lanyard-{}", member.name);
+    let whoami = || hub.kubectl(&["auth", "whoami", &context, "-o=jsonpath={.status.userInfo.username}"]);
+
     let printed = hub.lanyard(&["kubeconfig", &member.name, "--kubeconfig=config"]).dir(&folder).await?;
     let elsewhere = process::folder("kubeconfig")?.join("config");
     assert!(!printed.contains("'0123'") && !printed.contains("other"), "{printed}");
