@@ -1,8 +1,9 @@
 //! ClusterPermissions: watch them, keep their roles and bindings on the member, and report. When in doubt, access goes.
 //!
-//! Three queues keep the waits apart. `enforce` plans and revokes, `grant` writes roles and bindings, and `report`
+//! Three queues keep the waits apart. `to_enforce` plans and revokes, `to_grant` writes roles and bindings, and `to_report`
 //! is the only one that calls the hub.
 
+mod confirm;
 mod enforce;
 mod events;
 mod grant;
@@ -14,6 +15,7 @@ mod patience;
 mod report;
 mod revoke;
 mod rules;
+mod schedule;
 mod sessions;
 mod specs;
 mod steps;
@@ -23,6 +25,7 @@ use crate::{
     Context, Membership,
     apply::{Engine, Holder},
 };
+use confirm::Confirmer;
 use enforce::Enforcer;
 use grant::Granter;
 use hub::Hub;

@@ -32,8 +32,8 @@ pub async fn write(client: &Client, key: &ChildKey, step: Step<Grants>) -> anyho
     match step {
         Step::Create(content) => writer.create(&content.source).await.map(Some),
         Step::Update { uid, content } => writer.update(&uid, &content.source).await,
-        Step::Delete { uid, is_orphan, add_finalizer } => {
-            if is_orphan && !writer.is_orphan(&uid).await? {
+        Step::Delete { uid, parent_is_missing, add_finalizer } => {
+            if parent_is_missing && !writer.parent_is_missing(&uid).await? {
                 return Ok(None);
             }
             if add_finalizer {
@@ -80,7 +80,7 @@ impl Writer<'_> {
     }
 
     /// Whether the hub itself says that the MRA is gone.
-    async fn is_orphan(&self, uid: &str) -> anyhow::Result<bool> {
+    async fn parent_is_missing(&self, uid: &str) -> anyhow::Result<bool> {
         let Some(live) = self.read(uid).await? else { return Ok(false) };
         let Some((namespace, name)) = owner_of(&live.metadata) else { return Ok(false) };
         let mras = Api::<Raw<MulticlusterRoleAssignment>>::namespaced(self.client.clone(), namespace);

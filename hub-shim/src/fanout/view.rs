@@ -38,7 +38,7 @@ pub enum Step<C> {
     Delete {
         uid: String,
         /// Its parent is not in the cache. The cache may be behind, so ask the hub first.
-        is_orphan: bool,
+        parent_is_missing: bool,
         /// Put the agent's finalizer back first, so that the deletion waits for the member.
         add_finalizer: bool,
     },
@@ -135,7 +135,7 @@ impl<'a, C, R> View<'a, C, R> {
             Desired::Hold => None,
             Desired::Absent => Some(Step::Delete {
                 uid: child.uid.clone(),
-                is_orphan: self.parent.is_none(),
+                parent_is_missing: self.parent.is_none(),
                 add_finalizer: !child.has_finalizer && self.membership == Membership::Joined,
             }),
             Desired::Present(content) => {

@@ -53,7 +53,7 @@ fn describe(step: &Step<u8>) -> String {
     match step {
         Step::Create(content) => format!("create {}", content.source),
         Step::Update { uid, content } => format!("update {uid} to {}", content.source),
-        Step::Delete { uid, is_orphan: true, .. } => format!("delete orphan {uid}"),
+        Step::Delete { uid, parent_is_missing: true, .. } => format!("delete orphan {uid}"),
         Step::Delete { uid, add_finalizer: true, .. } => format!("add the finalizer and delete {uid}"),
         Step::Delete { uid, .. } => format!("delete {uid}"),
         Step::Release { uid, cause } => format!("release {uid}: {cause:?}"),
