@@ -299,6 +299,17 @@ pub enum OrphanReason {
     HoldsData,
 }
 
+impl OrphanReason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::WorkMissing => "WorkMissing",
+            Self::WorkReplaced => "WorkReplaced",
+            Self::HubTornDown => "HubTornDown",
+            Self::HoldsData => "HoldsData",
+        }
+    }
+}
+
 #[test]
 fn chart_has_the_cluster_crd() {
     crate::crd_file::assert_current(<Cluster as kube::CustomResourceExt>::crd());

@@ -90,7 +90,7 @@ fn table(rows: Vec<Row>, format: Format) -> anyhow::Result<()> {
             return [cluster].into_iter().chain(std::iter::repeat(UNKNOWN.to_owned())).take(header.len()).collect();
         };
         let namespace = if orphan.namespace.is_empty() { "-".to_owned() } else { orphan.namespace };
-        let (reason, age) = (format!("{:?}", orphan.reason), output::age(orphan.since.0));
+        let (reason, age) = (orphan.reason.as_str().to_owned(), output::age(orphan.since.0));
         let cells = [cluster, namespace, orphan.kind, orphan.name, reason, age, orphan.api_version, orphan.work];
         cells.into_iter().take(header.len()).collect()
     };

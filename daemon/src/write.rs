@@ -6,8 +6,9 @@ use crate::{
     read::{Guarded, guarded},
 };
 use kube::{
-    Api, Resource,
-    api::{ObjectMeta, Patch, PatchParams},
+    Api, Resource, ResourceExt,
+    api::{DynamicObject, ObjectMeta, Patch, PatchParams},
+    core::FinalizerExt,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -35,6 +36,31 @@ where
     let name = meta.name.as_deref().unwrap_or_default();
     let patch: Value = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": finalizers}});
     written(guarded(api).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await, name)
+}
+
+/// Adds one finalizer to exactly this version of the object.
+pub async fn add_finalizer<K>(api: &Api<K>, meta: &ObjectMeta, finalizer: &str) -> kube::Result<Option<K>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let mut object = metadata_only(meta);
+    object.add_finalizer(finalizer);
+    finalizers(api, meta, object.finalizers()).await
+}
+
+/// Removes one finalizer from exactly this version of the object.
+pub async fn remove_finalizer<K>(api: &Api<K>, meta: &ObjectMeta, finalizer: &str) -> kube::Result<Option<K>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let mut object = metadata_only(meta);
+    object.remove_finalizer(finalizer);
+    finalizers(api, meta, object.finalizers()).await
+}
+
+/// kube edits the finalizers of objects, and callers keep only metadata.
+fn metadata_only(meta: &ObjectMeta) -> DynamicObject {
+    DynamicObject { types: None, metadata: meta.clone(), data: Value::Null }
 }
 
 fn written<K>(answer: kube::Result<Guarded<K>>, name: &str) -> kube::Result<Option<K>> {

@@ -166,3 +166,14 @@ async fn each_missing_part_of_both_charts_is_named() -> Result<()> {
     let on_member = ["agent", "agent rights", "grant owner", "join settings", "hub connection"];
     tokio::try_join!(diagnosis(&hub, &on_hub), diagnosis(&member, &on_member)).map(drop)
 }
+
+#[tokio::test]
+async fn a_hub_on_an_old_kubernetes_is_told_to_upgrade() -> Result<()> {
+    let hub = Plane::new("hub").version(lanyard_tests::tools::KUBERNETES_1_25).start().await?;
+    // The chart refuses such a cluster, and doctor knows a hub by the shim's Deployment.
+    hub.kubectl(&["create", "namespace", NAMESPACE]).await?;
+    hub.kubectl(&["create", "deployment", "lanyard-hub-shim", "-n", NAMESPACE, "--image=example.com/lanyard"]).await?;
+    let output = hub.lanyard(&["doctor"]).output().await?;
+    ensure!(!output.success() && output.stdout.contains("upgrade it to 1.30 or later"), "{output:?}");
+    Ok(())
+}

@@ -75,6 +75,14 @@ async fn init_installs_nothing_in_a_dry_run_or_with_a_misspelt_value() -> Result
 }
 
 #[tokio::test]
+async fn init_on_a_hub_without_a_signer_names_the_other_identity_mode() -> Result<()> {
+    let hub = Plane::new("hub").without_controller("csrsigning").start().await?;
+    let (output, _shim) = with_daemon(&hub, "lanyard-hub-shim", init(&hub)).await?;
+    assert!(!output.success() && output.stderr.contains("--set identity=serviceAccount"), "{output:?}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn register_installs_nothing_when_it_can_refuse_beforehand() -> Result<()> {
     let (hub, member, name) = (shared::hub().await?, shared::bare().await?, unique("east"));
     let register = Register::new(&hub, &member, &name).await?;

@@ -15,6 +15,8 @@ mod record;
 mod release;
 mod repairs;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod undeclared;
 mod wanted;
 mod watches;

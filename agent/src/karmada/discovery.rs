@@ -1,14 +1,14 @@
 //! Which kinds the member serves. Karmada's scheduler places nothing of another kind on it.
 
 use futures::{StreamExt, stream};
-use kube::Client;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use kube::{
+    Client,
+    core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIResourceDiscovery},
+};
 use lanyard_api::cluster::{ApiEnablement, ServedResource};
 use serde::Deserialize;
 use std::collections::BTreeMap;
-
-/// Everything in one answer where the server can (from Kubernetes 1.27), else only the list of groups.
-const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 /// By group and version; `None` for one whose server does not answer.
 #[derive(Debug, Default)]
@@ -18,7 +18,10 @@ impl Served {
     pub async fn ask(member: &Client) -> anyhow::Result<Self> {
         let mut served = Self::default();
         for root in ["/api", "/apis"] {
-            let request = http::Request::get(root).header(http::header::ACCEPT, ACCEPT).body(Vec::new())?;
+            // From Kubernetes 1.27 this gives everything in one answer, and before that only the list of groups.
+            let request = http::Request::get(root)
+                .header(http::header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2)
+                .body(Vec::new())?;
             let answer: Root = member.request(request).await?;
             let grouped =
                 answer.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
@@ -30,13 +33,16 @@ impl Served {
         Ok(served)
     }
 
-    fn add(&mut self, group: Group) {
+    fn add(&mut self, group: APIGroupDiscovery) {
+        let group_name = group.metadata.and_then(|meta| meta.name).unwrap_or_default();
+        let served = |entry: APIResourceDiscovery| {
+            Some(ServedResource { kind: entry.response_kind?.kind?, name: entry.resource? })
+        };
         for version in group.versions {
-            let name = format!("{}/{}", group.metadata.name, version.version).trim_start_matches('/').to_owned();
-            let kind = |entry: Entry| Some(ServedResource { kind: entry.response_kind?.kind, name: entry.resource });
-            let resources =
-                (version.freshness != "Stale").then(|| version.resources.into_iter().filter_map(kind).collect());
-            self.0.insert(name, resources);
+            let version_name = version.version.unwrap_or_default();
+            let name = if group_name.is_empty() { version_name } else { format!("{group_name}/{version_name}") };
+            let has_answered = version.freshness.as_deref() != Some("Stale");
+            self.0.insert(name, has_answered.then(|| version.resources.into_iter().filter_map(served).collect()));
         }
     }
 
@@ -74,39 +80,9 @@ async fn resources(member: &Client, root: &str, version: String) -> (String, Opt
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Root {
-    items: Vec<Group>,
+    items: Vec<APIGroupDiscovery>,
     versions: Vec<String>,
-    groups: Vec<Group>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: Named,
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-    kind: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Version {
-    version: String,
-    group_version: String,
-    freshness: String,
-    resources: Vec<Entry>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    resource: String,
-    response_kind: Option<Named>,
+    groups: Vec<APIGroup>,
 }
 
 #[test]
@@ -118,7 +94,7 @@ fn a_group_that_does_not_answer_keeps_its_kinds() {
         json!({"metadata": {}, "versions": [{"version": "v1", "resources": [entry("pods", "Pod"), entry("nodes", "Node")]}]}),
         json!({"metadata": {"name": "m.io"}, "versions": [{"version": "v1", "freshness": "Stale"}]}),
     ] {
-        served.add(Group::deserialize(group).unwrap());
+        served.add(APIGroupDiscovery::deserialize(group).unwrap());
     }
     let known = json!({"groupVersion": "m.io/v1", "resources": [{"name": "gauges", "kind": "Gauge"}]});
     let core = json!({"groupVersion": "v1", "resources": [{"name": "nodes", "kind": "Node"}, {"name": "pods", "kind": "Pod"}]});

@@ -7,8 +7,9 @@ use lanyard_daemon::{Cache, ObjectKey};
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
+    collections::{BTreeMap, HashMap},
+    hash::BuildHasher,
+    sync::{Arc, Weak},
 };
 
 /// A page is held whole while it is decoded, and a Node can take 20 kB.
@@ -57,8 +58,8 @@ enum Source {
 pub struct Resources {
     nodes: Cache<Arc<Share>>,
     pods: Cache<Arc<Share>>,
-    /// The Pods of one workload request the same amounts, so each distinct share is stored once.
-    distinct: Mutex<HashSet<Arc<Share>>>,
+    /// The Pods of one workload request the same amounts, so each distinct share is stored once. The key is its hash.
+    distinct: Mutex<HashMap<u64, Weak<Share>>>,
     sums: Mutex<Summaries>,
 }
 
@@ -82,20 +83,22 @@ impl Resources {
         }
     }
 
-    /// The stored copy of `share`. Copies that no Node or Pod uses any more are dropped when the set is full.
+    /// The stored copy of `share`. Entries that no Node or Pod uses any more are dropped when the map is full.
     fn intern(&self, share: Share) -> Arc<Share> {
         let mut distinct = self.distinct.lock();
-        distinct.get(&share).cloned().unwrap_or_else(|| {
-            if distinct.len() == distinct.capacity() {
-                distinct.retain(|share| Arc::strong_count(share) > 1);
-                // Leave room, or a set that is nearly all in use would be swept again for each new share.
-                let in_use = distinct.len();
-                distinct.reserve(in_use);
-            }
-            let share = Arc::new(share);
-            distinct.insert(share.clone());
-            share
-        })
+        let hash = distinct.hasher().hash_one(&share);
+        if let Some(stored) = distinct.get(&hash).and_then(Weak::upgrade).filter(|stored| **stored == share) {
+            return stored;
+        }
+        if distinct.len() == distinct.capacity() {
+            distinct.retain(|_, stored| stored.upgrade().is_some());
+            // Leave room, or a map that is nearly all in use would be swept again for each new share.
+            let in_use = distinct.len();
+            distinct.reserve(in_use);
+        }
+        let share = Arc::new(share);
+        distinct.insert(hash, Arc::downgrade(&share));
+        share
     }
 
     pub async fn synced(&self) {
@@ -252,6 +255,18 @@ mod tests {
             "overhead": {"cpu": "10m"},
         }));
         assert_eq!(json!(Amounts::from_iter(share.amounts)), json!({"cpu": "2110m", "memory": "21Mi", "pods": "1"}));
+    }
+
+    #[test]
+    fn each_distinct_request_is_stored_once_and_only_while_a_pod_makes_it() {
+        let resources = Resources::default();
+        let asking = |cpu: u32| pod(json!({"containers": [{"resources": {"requests": {"cpu": cpu.to_string()}}}]}));
+        let running = resources.intern(asking(0));
+        for cpu in 1..1000 {
+            assert!(!Arc::ptr_eq(&running, &resources.intern(asking(cpu))));
+        }
+        assert!(Arc::ptr_eq(&running, &resources.intern(asking(0))));
+        assert!(resources.distinct.lock().len() < 16);
     }
 
     #[test]

@@ -58,8 +58,8 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let sweeper = &Sweeper::new(context, engine, to_enforce);
     let reporter = &Reporter::new(hub, specs, to_report);
     let granter = Granter { context, engine, specs, jobs, to_enforce };
-    let enforcer =
-        &Enforcer { context, hub, member, engine, specs, jobs, to_grant, sweeper, reporter, waits: Default::default() };
+    let confirmer = Confirmer { member, engine, specs, sweeper, reporter, waits: Default::default() };
+    let enforcer = &Enforcer { context, hub, member, engine, specs, jobs, to_grant, sweeper, confirmer };
 
     let all_names = || -> HashSet<_> { specs.names().chain(hub.names()).chain(engine.claims().owners()).collect() };
     let enforce_all = || all_names().into_iter().for_each(|name| to_enforce.add(Holder::Owner(name)));

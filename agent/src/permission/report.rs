@@ -1,10 +1,6 @@
 //! Writing to the hub: each permission's finalizer and status. Nothing here calls the member.
 
-use super::{
-    hub::{CachedPermission, Hub},
-    outcome::Outcome,
-    specs::Specs,
-};
+use super::{hub::Hub, outcome::Outcome, specs::Specs};
 use lanyard_api::markers::AGENT_FINALIZER;
 use lanyard_daemon::{Next, Queue, write};
 use parking_lot::Mutex;
@@ -37,12 +33,14 @@ impl<'a> Reporter<'a> {
             return Ok(if is_settled { Next::Done } else { Next::Retry });
         };
         if !permission.is_deleted && !permission.has_our_finalizer() {
-            return self.set_finalizer(&permission, true).await;
+            write::add_finalizer(&self.hub.api, &permission.meta, AGENT_FINALIZER).await?;
+            return Ok(Next::Done);
         }
         let outcome = self.outcomes.lock().get(&name).cloned();
         let Some(outcome) = outcome.filter(|outcome| outcome.owner == permission.owner) else { return Ok(Next::Done) };
         if outcome.is_cleared() && permission.has_our_finalizer() {
-            return self.set_finalizer(&permission, false).await;
+            write::remove_finalizer(&self.hub.api, &permission.meta, AGENT_FINALIZER).await?;
+            return Ok(Next::Done);
         }
         let status = outcome.status(&permission.status);
         if status != permission.status
@@ -50,16 +48,6 @@ impl<'a> Reporter<'a> {
         {
             self.hub.insert_own_write(written);
         }
-        Ok(Next::Done)
-    }
-
-    async fn set_finalizer(&self, permission: &CachedPermission, is_wanted: bool) -> anyhow::Result<Next> {
-        let mut finalizers = permission.meta.finalizers.clone().unwrap_or_default();
-        finalizers.retain(|finalizer| finalizer != AGENT_FINALIZER);
-        if is_wanted {
-            finalizers.push(AGENT_FINALIZER.to_owned());
-        }
-        write::finalizers(&self.hub.api, &permission.meta, &finalizers).await?;
         Ok(Next::Done)
     }
 }

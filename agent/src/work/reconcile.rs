@@ -128,7 +128,7 @@ impl<H: WorkHub> Reconciler<'_, H> {
             findings.failed(0, "the Work lists no manifests", "its objects stay; delete the Work to delete them");
         }
         // A manifest that failed may be a dropped one under a new name.
-        let is_fully_applied = !findings.has_failures();
+        let is_fully_applied = !findings.has_failures() && !listed.is_empty();
 
         let mut next = Next::Done;
         for record in records.iter().filter(|record| !listed.may_list(record)) {

@@ -106,3 +106,19 @@ fn a_cluster_whose_agent_is_not_hearing_of_changes_fails() {
     assert_eq!(problems_when(true, "ClusterReady"), []);
     assert_eq!(problems_when(false, "HubWatchFailing"), [(super::Verdict::Fail, "the agent's message".to_owned())]);
 }
+
+#[test]
+fn a_ready_cluster_whose_renewal_is_overdue_fails() {
+    use crate::read::{ClusterReport, ClusterView};
+    use lanyard_api::{
+        cluster::{READY, RENEWAL_OVERDUE},
+        conditions,
+    };
+    let mut status = ClusterReport::default();
+    conditions::set(&mut status.conditions, READY, true, "ClusterReady", "", None);
+    conditions::set(&mut status.conditions, RENEWAL_OVERDUE, true, "Overdue", "no signer", None);
+    let cluster = ClusterView { name: "east".to_owned(), metadata: Default::default(), status: Ok(status) };
+    let problems = problems(&Summary { identity: Identity::Enrolled, ..Summary::of(&cluster) });
+    let [("renewal", outcome)] = problems.as_slice() else { panic!("expected one problem, with the renewal") };
+    assert_eq!((outcome.result, outcome.detail.as_str()), (super::Verdict::Fail, "no signer"));
+}

@@ -1,4 +1,4 @@
-//! Connects [`State`] to the hub: watches become its inputs, and its effects become queued keys and writes.
+//! Connects [`Assignments`] to the hub: watches become its inputs, and its effects become queued keys and writes.
 
 use super::{
     assignment::{Assignment, child_name},
@@ -7,7 +7,7 @@ use super::{
     metrics, no_cluster, permission_writes,
     plan::Grants,
     report::{Permission, Reduced},
-    state::{Effect, Input, State},
+    state::{Assignments, Effect, Input},
 };
 use crate::{
     COMPONENT, Context,
@@ -43,7 +43,7 @@ struct Controller {
     context: Arc<Context>,
     assignments: Cache<Assignment>,
     permissions: Cache<Permission>,
-    state: Mutex<State>,
+    state: Mutex<Assignments>,
     driver: Driver,
     assignment_queue: Queue<ObjectKey>,
     hand_written_queue: Queue<ObjectKey>,
@@ -241,16 +241,12 @@ impl Controller {
         if mra.is_deleting() || mra.has_finalizer() {
             return Ok(());
         }
-        let mut finalizers = mra.meta.finalizers.clone().unwrap_or_default();
-        finalizers.push(FINALIZER.to_owned());
-        self.insert_assignment(write::finalizers(&self.api_of(&mra), &mra.meta, &finalizers).await?);
+        self.insert_assignment(write::add_finalizer(&self.api_of(&mra), &mra.meta, FINALIZER).await?);
         Ok(())
     }
 
     async fn remove_finalizer(&self, mra: &Assignment) -> kube::Result<()> {
-        let mut finalizers = mra.meta.finalizers.clone().unwrap_or_default();
-        finalizers.retain(|finalizer| finalizer != FINALIZER);
-        write::finalizers(&self.api_of(mra), &mra.meta, &finalizers).await.map(drop)
+        write::remove_finalizer(&self.api_of(mra), &mra.meta, FINALIZER).await.map(drop)
     }
 
     fn publish(&self, mra: &Assignment, events: Vec<Event>) {

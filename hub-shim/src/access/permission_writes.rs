@@ -3,7 +3,7 @@
 use super::plan::Grants;
 use crate::{
     COMPONENT,
-    fanout::{ChildKey, ReleaseCause, Step},
+    fanout::{ChildKey, NoAgent, Step},
 };
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
@@ -41,7 +41,7 @@ pub async fn write(client: &Client, key: &ChildKey, step: Step<Grants>) -> anyho
             }
             writer.delete(uid).await
         }
-        Step::Release { uid, cause } => writer.release(&uid, cause).await.map(|()| None),
+        Step::RemoveFinalizer { uid, cause } => writer.remove_finalizer(&uid, cause).await.map(|()| None),
     }
 }
 
@@ -103,23 +103,22 @@ impl Writer<'_> {
         Ok(object.filter(|object| object.metadata.deletion_timestamp.is_some()))
     }
 
-    async fn release(&self, uid: &str, cause: ReleaseCause) -> anyhow::Result<()> {
-        let Some(mut live) = self.read(uid).await? else { return Ok(()) };
+    async fn remove_finalizer(&self, uid: &str, cause: NoAgent) -> anyhow::Result<()> {
+        let Some(live) = self.read(uid).await? else { return Ok(()) };
         // The cause is checked last: if the cluster or its namespace has come back meanwhile, the finalizer must stay.
         let cause_holds = match cause {
-            ReleaseCause::ClusterGone => {
+            NoAgent::ClusterGone => {
                 let clusters = Api::<Raw<Cluster>>::all(self.client.clone());
                 read::get(&clusters, self.key.cluster.as_str()).await?.is_none()
             }
-            ReleaseCause::NamespaceTerminating => {
+            NoAgent::NamespaceTerminating => {
                 let namespaces = Api::<Namespace>::all(self.client.clone());
                 let namespace = read::get(&namespaces, &self.key.cluster.namespace()).await?;
                 namespace.is_some_and(|namespace| namespace.meta().deletion_timestamp.is_some())
             }
         };
         if cause_holds {
-            live.finalizers_mut().retain(|finalizer| finalizer != AGENT_FINALIZER);
-            write::finalizers(&guarded(&self.api), &live.metadata, live.finalizers()).await?;
+            write::remove_finalizer(&guarded(&self.api), &live.metadata, AGENT_FINALIZER).await?;
         }
         Ok(())
     }

@@ -30,14 +30,14 @@ pub enum Input {
 }
 
 pub enum Effect {
-    /// Call [`State::next_update`] for this MRA.
+    /// Call [`Assignments::next_update`] for this MRA.
     EnqueueAssignment(ObjectKey),
     /// Any but `Changed`, which is dealt with here.
     Fanout(fanout::Effect<Grants>),
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct Assignments {
     synced: bool,
     assignments: HashMap<ChildName, AssignmentState>,
     selections: Selections<ChildName>,
@@ -46,7 +46,7 @@ pub struct State {
     effects: Vec<Effect>,
 }
 
-impl State {
+impl Assignments {
     pub fn apply(&mut self, input: Input) -> Vec<Effect> {
         match input {
             Input::Synced => self.start(),

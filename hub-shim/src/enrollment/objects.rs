@@ -260,6 +260,10 @@ impl<'a> AgentObjects<'a> {
             match self.create(desired).await {
                 // The cache lags, or someone removed the label that the watch selects by.
                 Err(error) if code(&error) == Some(409) => self.repair(desired).await?,
+                // Nothing can be made there now, and the cluster's other objects must not wait for it.
+                Err(kube::Error::Api(status)) if key.namespace == HEARTBEAT_NAMESPACE && is_terminating(&status) => {
+                    return Ok(());
+                }
                 created => created?,
             }
         };
@@ -310,4 +314,10 @@ impl<'a> AgentObjects<'a> {
         found(api.delete(&key.name, &DeleteParams::default()).await, &key.name)?;
         Ok(())
     }
+}
+
+/// Whether a create was refused because its namespace is being deleted.
+fn is_terminating(refusal: &kube::core::Status) -> bool {
+    let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }

@@ -67,6 +67,9 @@ struct Family<C, R> {
     /// Only those that are in flight or failing.
     writes: HashMap<ClusterName, Write<C>>,
     losses: BTreeMap<ClusterName, Loss>,
+    /// The clusters whose namespace was seen to go while the child was still here. Either of the two watches may be the
+    /// one that lags, so such a child counts as lost only if it then vanishes without having been seen deleting.
+    in_doubt: BTreeSet<ClusterName>,
 }
 
 struct Write<C> {
@@ -156,6 +159,7 @@ impl<C: Clone, R: PartialEq> Index<C, R> {
             // After a gap in the watch, a namespace can be gone without having been seen as Terminating.
             for family in self.families.values_mut().filter(|family| family.children.contains_key(&cluster)) {
                 family.losses.entry(cluster.clone()).or_insert(Loss::Unrecorded);
+                family.in_doubt.insert(cluster.clone());
             }
         }
         self.keys_on(&cluster)
@@ -180,11 +184,15 @@ impl<C: Clone, R: PartialEq> Index<C, R> {
     }
 
     fn set_child(&mut self, key: ChildKey, child: Option<Arc<Child<R>>>) -> Vec<ChildKey> {
-        let children = &mut self.family(&key.name).children;
+        let family = self.family(&key.name);
         let old = match &child {
-            Some(child) => children.insert(key.cluster.clone(), child.clone()),
-            None => children.remove(&key.cluster),
+            Some(child) => family.children.insert(key.cluster.clone(), child.clone()),
+            None => family.children.remove(&key.cluster),
         };
+        let was_in_doubt = child.is_none() && family.in_doubt.remove(&key.cluster);
+        if was_in_doubt && old.as_ref().is_some_and(|old| !old.is_deleting) {
+            family.losses.entry(key.cluster.clone()).or_insert(Loss::Unrecorded);
+        }
         self.forget_if_empty(&key.name);
         // A write that changed nothing must wait for its backoff, so its answer may not queue it again.
         if old == child { Vec::new() } else { vec![key] }
@@ -275,6 +283,7 @@ impl<C: Clone, R: PartialEq> Index<C, R> {
             children: HashMap::new(),
             writes: HashMap::new(),
             losses: BTreeMap::new(),
+            in_doubt: BTreeSet::new(),
         })
     }
 

@@ -12,7 +12,7 @@ mod view;
 
 pub use driver::Driver;
 pub use index::{Effect, Index, Input, WriteOutcome};
-pub use view::{Lane, ReleaseCause, Step, View};
+pub use view::{Lane, NoAgent, Step, View};
 
 use lanyard_api::{ClusterName, names::digest};
 use lanyard_daemon::ObjectKey;

@@ -43,14 +43,14 @@ pub enum Step<C> {
         add_finalizer: bool,
     },
     /// Remove the agent's finalizer, as no agent can. Check the cause with the hub first.
-    Release {
+    RemoveFinalizer {
         uid: String,
-        cause: ReleaseCause,
+        cause: NoAgent,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ReleaseCause {
+pub enum NoAgent {
     ClusterGone,
     NamespaceTerminating,
 }
@@ -66,7 +66,7 @@ pub enum Lane {
 impl<C> Step<C> {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Delete { .. } | Self::Release { .. } => Lane::Removals,
+            Self::Delete { .. } | Self::RemoveFinalizer { .. } => Lane::Removals,
             Self::Update { .. } => Lane::Updates,
             Self::Create(_) => Lane::Creations,
         }
@@ -80,7 +80,7 @@ impl<C> Step<C> {
     fn digest(&self) -> Option<Digest> {
         match self {
             Self::Create(content) | Self::Update { content, .. } => Some(content.digest),
-            Self::Delete { .. } | Self::Release { .. } => None,
+            Self::Delete { .. } | Self::RemoveFinalizer { .. } => None,
         }
     }
 }
@@ -90,8 +90,8 @@ impl<'a, C, R> View<'a, C, R> {
         match self.child {
             None => self.creation().map(Step::Create),
             Some(child) if child.is_deleting => {
-                let cause = self.release_cause(child)?;
-                Some(Step::Release { uid: child.uid.clone(), cause })
+                let cause = self.why_no_agent_answers(child)?;
+                Some(Step::RemoveFinalizer { uid: child.uid.clone(), cause })
             }
             Some(child) if self.is_managed(child) => self.correction(child),
             Some(_) => None,
@@ -115,7 +115,7 @@ impl<'a, C, R> View<'a, C, R> {
         None
     }
 
-    fn release_cause(&self, child: &Child<R>) -> Option<ReleaseCause> {
+    fn why_no_agent_answers(&self, child: &Child<R>) -> Option<NoAgent> {
         if !child.has_finalizer {
             return None;
         }
@@ -124,8 +124,8 @@ impl<'a, C, R> View<'a, C, R> {
         match self.membership {
             // The cluster's departure decides whether to wait for the agent.
             Membership::Leaving => None,
-            Membership::Absent if self.is_managed(child) => Some(ReleaseCause::ClusterGone),
-            _ if may_go_with_namespace => Some(ReleaseCause::NamespaceTerminating),
+            Membership::Absent if self.is_managed(child) => Some(NoAgent::ClusterGone),
+            _ if may_go_with_namespace => Some(NoAgent::NamespaceTerminating),
             _ => None,
         }
     }

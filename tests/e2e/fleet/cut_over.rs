@@ -3,6 +3,7 @@
 use lanyard_tests::prelude::*;
 
 use super::{Viewer, next_heartbeat};
+use crate::work::{Works, config_map};
 
 #[tokio::test]
 async fn an_agent_hears_a_restored_hub_at_a_new_address() -> Result<()> {
@@ -61,4 +62,27 @@ async fn the_hub_that_an_agent_has_left_loses_its_tunnel() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_work_that_goes_back_a_generation_deletes_nothing() -> Result<()> {
+    let (hub_plane, member_plane) = tokio::try_join!(shared::bare(), shared::bare())?;
+    let old = Hub::on(&hub_plane, &[]).await?;
+    let member = Join::new(&old, "east").run(&member_plane).await?;
+    let works = Works { hub: &old, member: &member };
+    works.deliver("shop", &[config_map("first", "")]).await?;
+    let restored = old.restore_elsewhere().await?;
+    works.deliver("shop", &[config_map("first", ""), config_map("later", "")]).await?;
+    let path = "/api/v1/namespaces/default/configmaps/later";
+    let later = member.get(path).await?;
+
+    let join = format!("/api/v1/namespaces/{NAMESPACE}/secrets/lanyard-join");
+    member.patch(&join, &json!({"stringData": {"server": restored.url()}})).await?;
+    let is_listed = |cluster: &Value| {
+        let orphan = &cluster["status"]["orphans"]["items"][0];
+        orphan["name"] == "later" && orphan["reason"] == "WorkReplaced"
+    };
+    restored.wait_for(&member.cluster_path(), is_listed).await?;
+    ensure!(member.get(path).await? == later);
+    Ok(())
 }

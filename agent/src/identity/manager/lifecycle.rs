@@ -42,7 +42,7 @@ pub struct Config {
     pub check_interval: Duration,
 }
 
-enum State {
+enum CredentialState {
     /// The agent has no credential.
     Unjoined,
     /// The credential is for another name than the one that the agent now runs under.
@@ -60,7 +60,7 @@ struct Joined {
     refused_token: Option<(TokenId, String)>,
 }
 
-impl State {
+impl CredentialState {
     fn joined(credential: Credential) -> Self {
         let joined = Joined { credential, access: Access::default(), renewal: Renewal::default(), refused_token: None };
         Self::Joined(Box::new(joined))
@@ -93,7 +93,7 @@ pub struct Lifecycle {
     config: Config,
     /// What the agent's other parts were told when they started.
     started_as: Membership,
-    state: State,
+    state: CredentialState,
     notes: Notes,
     status: Option<JoinStatus>,
     join_secret: JoinSecret,
@@ -114,7 +114,7 @@ impl Lifecycle {
         Self {
             config,
             started_as,
-            state: State::Unjoined,
+            state: CredentialState::Unjoined,
             notes: Notes::default(),
             status: None,
             join_secret: JoinSecret::Missing(String::new()),
@@ -166,7 +166,7 @@ impl Lifecycle {
         if join_secret.version() != self.join_secret.version() {
             self.join_request = None;
             self.timer.reset_backoff();
-            if let State::Joined(joined) = &mut self.state {
+            if let CredentialState::Joined(joined) = &mut self.state {
                 joined.access = Access::default();
             }
         }
@@ -176,12 +176,12 @@ impl Lifecycle {
 
     fn load(&mut self, stored: Identity) {
         self.state = match (stored.membership(), stored.credential) {
-            (Membership::Departed, credential) => State::Departed(credential),
-            (Membership::Member, None) => State::Unjoined,
+            (Membership::Departed, credential) => CredentialState::Departed(credential),
+            (Membership::Member, None) => CredentialState::Unjoined,
             (Membership::Member, Some(credential)) if credential.subject.cluster == self.config.cluster => {
-                State::joined(credential)
+                CredentialState::joined(credential)
             }
-            (Membership::Member, Some(credential)) => State::Renamed(credential),
+            (Membership::Member, Some(credential)) => CredentialState::Renamed(credential),
         };
         self.notes = stored.notes;
         self.status = stored.status;
@@ -191,10 +191,10 @@ impl Lifecycle {
 
     fn begin(&mut self) -> Action {
         let joined = match &mut self.state {
-            State::Joined(joined) => joined,
+            CredentialState::Joined(joined) => joined,
             // The member still has the grants that it got under the old name.
-            State::Renamed(credential) => return Action::LookForTombstone(credential.clone()),
-            State::Unjoined | State::Departed(_) => return self.join(),
+            CredentialState::Renamed(credential) => return Action::LookForTombstone(credential.clone()),
+            CredentialState::Unjoined | CredentialState::Departed(_) => return self.join(),
         };
         if let Some(due) = joined.access.next_check(self.now.instant) {
             self.timer.wake_by(due);
@@ -213,7 +213,7 @@ impl Lifecycle {
     }
 
     fn on_moved(&mut self, result: Result<Credential, Failure>) -> Action {
-        let (State::Joined(joined), Ok(settings)) = (&mut self.state, self.join_secret.settings()) else {
+        let (CredentialState::Joined(joined), Ok(settings)) = (&mut self.state, self.join_secret.settings()) else {
             return self.sleep();
         };
         match result {
@@ -231,7 +231,7 @@ impl Lifecycle {
     }
 
     fn check(&mut self) -> Action {
-        let State::Joined(joined) = &self.state else { return self.sleep() };
+        let CredentialState::Joined(joined) = &self.state else { return self.sleep() };
         Action::Check { credential: joined.credential.clone(), known_ca: self.notes.published_ca.clone() }
     }
 
@@ -240,7 +240,7 @@ impl Lifecycle {
             self.clock_offset = accepted.clock_offset;
         }
         let hub_time = self.hub_time();
-        let State::Joined(joined) = &mut self.state else { return self.sleep() };
+        let CredentialState::Joined(joined) = &mut self.state else { return self.sleep() };
         if let Ok(Accepted { new_ca: Some(ca), .. }) = &result {
             // The first bundle that the agent reads after a join is no reason to renew.
             let is_first = self.notes.published_ca.is_empty();
@@ -254,7 +254,7 @@ impl Lifecycle {
     }
 
     fn on_tombstone(&mut self) -> Action {
-        self.state = State::Departed(self.state.credential().cloned());
+        self.state = CredentialState::Departed(self.state.credential().cloned());
         self.notes.departed_at = Some(self.hub_time());
         // With a new token the agent joins after the restart, and `lanyard register` must not see a refusal first.
         if let Err(failure) = self.join_settings() {
@@ -266,7 +266,7 @@ impl Lifecycle {
     fn rejoin_or_renew(&mut self) -> Action {
         let has_token = self.unused_token().is_some();
         match &mut self.state {
-            State::Joined(joined) if has_token && joined.access.allows_join() => {
+            CredentialState::Joined(joined) if has_token && joined.access.allows_join() => {
                 joined.refused_token = None;
                 self.join()
             }
@@ -293,12 +293,14 @@ impl Lifecycle {
         if let Some(token) = self.unused_token() {
             return Ok((self.join_secret.settings()?, token));
         }
-        if let State::Departed(Some(credential)) = &self.state {
+        if let CredentialState::Departed(Some(credential)) = &self.state {
             return Err(Failure::departed(&credential.subject.cluster));
         }
         self.join_secret.settings()?;
         match &self.state {
-            State::Renamed(credential) => Err(Failure::name_changed(&credential.subject.cluster, &self.config.cluster)),
+            CredentialState::Renamed(credential) => {
+                Err(Failure::name_changed(&credential.subject.cluster, &self.config.cluster))
+            }
             _ => Err(Failure::no_token()),
         }
     }
@@ -316,7 +318,7 @@ impl Lifecycle {
     }
 
     fn on_joined(&mut self, issued: Issued) -> Action {
-        self.state = State::joined(issued.credential);
+        self.state = CredentialState::joined(issued.credential);
         let applied_settings = self.join_secret.settings().map(settings_digest).unwrap_or_default();
         self.notes = Notes { issued_at: Some(issued.at), applied_settings, ..Notes::default() };
         self.mark_token_used();
@@ -343,7 +345,7 @@ impl Lifecycle {
         }
         let token_id = self.unused_token().map(|token| token.id().clone());
         let working = match &mut self.state {
-            State::Joined(joined) if joined.access.probe_failure.is_none() => joined,
+            CredentialState::Joined(joined) if joined.access.probe_failure.is_none() => joined,
             _ => {
                 self.timer.retry(&failure, self.now.instant);
                 let phase = if failure.is_transient() { Phase::Joining } else { Phase::Refused };
@@ -362,7 +364,7 @@ impl Lifecycle {
     }
 
     fn renew(&mut self) -> Action {
-        if let (State::Joined(joined), Some(schedule)) = (&self.state, self.schedule())
+        if let (CredentialState::Joined(joined), Some(schedule)) = (&self.state, self.schedule())
             && joined.access.probe_failure.is_none()
         {
             let wait = joined.renewal.wait(&schedule, self.hub_time(), self.now.instant);
@@ -375,7 +377,9 @@ impl Lifecycle {
     }
 
     fn on_renewal_answered(&mut self, outcome: RenewalOutcome) -> Action {
-        let (Some(schedule), State::Joined(joined)) = (self.schedule(), &mut self.state) else { return self.sleep() };
+        let (Some(schedule), CredentialState::Joined(joined)) = (self.schedule(), &mut self.state) else {
+            return self.sleep();
+        };
         let now = self.now.instant;
         match outcome {
             RenewalOutcome::Issued(issued) => {
@@ -399,7 +403,7 @@ impl Lifecycle {
 
     /// Ends the pass of an agent that has a credential.
     fn finish_joined(&mut self) -> Action {
-        let State::Joined(joined) = &self.state else { return self.sleep() };
+        let CredentialState::Joined(joined) = &self.state else { return self.sleep() };
         let access = &joined.access;
         let Some(probe_failure) = &access.probe_failure else {
             let failure = access.move_failure.as_ref().or(joined.renewal.failure()).or(self.open_rejoin.as_ref());
@@ -441,7 +445,7 @@ impl Lifecycle {
         let message = format!("joined the hub as {}", self.config.cluster);
         let token = self.join_secret.settings().ok().and_then(|settings| settings.token.as_ref());
         // Whoever meant to replace a leaked credential must learn that it still works.
-        if let State::Joined(joined) = &self.state
+        if let CredentialState::Joined(joined) = &self.state
             && let Some((id, why)) = &joined.refused_token
             && token.is_some_and(|token| token.id() == id)
         {
@@ -460,14 +464,14 @@ impl Lifecycle {
         };
         // Parts that have seen a departure never get a credential. They start anew after the next join.
         let then_use = match (&self.state, self.started_as) {
-            (State::Joined(joined), Membership::Member) => Some(joined.credential.clone()),
+            (CredentialState::Joined(joined), Membership::Member) => Some(joined.credential.clone()),
             _ => None,
         };
         Action::Save(Box::new(Save { identity, then_use, report: self.report() }))
     }
 
     fn report(&self) -> Option<CredentialReport> {
-        let State::Joined(joined) = &self.state else { return None };
+        let CredentialState::Joined(joined) = &self.state else { return None };
         // Being overdue takes a failed call as well: until the hub has been asked, nothing is known of its clock.
         let overdue = match &joined.access.probe_failure {
             _ if self.hub_time() <= self.schedule()?.overdue() => None,
@@ -487,7 +491,7 @@ impl Lifecycle {
     }
 
     fn schedule(&self) -> Option<Schedule> {
-        let State::Joined(joined) = &self.state else { return None };
+        let CredentialState::Joined(joined) = &self.state else { return None };
         Schedule::of(&joined.credential, &self.notes, self.config.credential_lifetime)
     }
 

@@ -352,6 +352,22 @@ fn a_refused_renewal_pauses_falls_overdue_and_recovers() {
 }
 
 #[test]
+fn each_refusal_of_a_renewal_brings_a_longer_pause() {
+    let mut agent = Agent::joined();
+    agent.advance(Duration::from_secs(700));
+    agent.check(accepted());
+    let mut pauses = Vec::new();
+    for _ in 0..2 {
+        let sleep = agent.send(Event::RenewalAnswered(RenewalOutcome::Refused(refused(Reason::NotEnrolled))));
+        let pause = agent.sleep_time(sleep);
+        agent.advance(pause);
+        assert!(matches!(agent.wake(), Action::Renew(_)));
+        pauses.push(pause);
+    }
+    assert!(pauses[0] < pauses[1], "{pauses:?}");
+}
+
+#[test]
 fn a_changed_ca_is_used_and_brings_a_renewal_but_the_first_one_read_does_not() {
     let mut agent = Agent::joined();
     for (ca, renews) in [(CA.clone(), false), (new_ca(), true)] {

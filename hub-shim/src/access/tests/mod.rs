@@ -9,7 +9,7 @@ use super::{
     assignment_state::{Action, Now, Update},
     plan::Grants,
     report::Permission,
-    state::{Effect, Input, State},
+    state::{Assignments, Effect, Input},
 };
 use crate::{
     fanout::{self, ChildKey, Lane, Step},
@@ -99,7 +99,7 @@ fn unreported(mra: &Value) -> Value {
 }
 
 struct Hub {
-    state: State,
+    state: Assignments,
     mra: Value,
     now: Now,
 }
@@ -108,7 +108,7 @@ impl Hub {
     /// A shim that has just listed the MRA, a Ready cluster east, and perhaps a ClusterPermission there.
     fn new(mra: &Value, permission: Option<Value>) -> Self {
         let now = Now { instant: Instant::now(), time: "2030-01-01T00:00:00Z".parse().unwrap() };
-        let mut hub = Self { state: State::default(), mra: Value::Null, now };
+        let mut hub = Self { state: Assignments::default(), mra: Value::Null, now };
         hub.set_permission(permission);
         hub.set_mra(mra);
         hub.set_member("east", Some(ready()));

@@ -58,7 +58,7 @@ fn a_permission_that_went_with_its_namespace_is_no_confirmation_even_after_a_res
     hub.state.apply(Input::Namespace(east(), NamespacePhase::Terminating));
     assert!(hub.start_write(Lane::Removals).is_none());
     assert_eq!(hub.status().lost_permissions.clusters, [east()]);
-    assert!(matches!(hub.start_write(Lane::Removals), Some(Step::Release { .. })));
+    assert!(matches!(hub.start_write(Lane::Removals), Some(Step::RemoveFinalizer { .. })));
 
     let too_many = with(hub.mra.clone(), |mra| mra["status"]["lostPermissions"] = json!({"tooMany": true}));
     for stored in [&hub.mra, &too_many] {

@@ -193,7 +193,7 @@ impl World {
         if is_on_hold && self.hub.clusters.contains(&key.cluster) {
             let is_harmless = match &step {
                 Step::Create(content) => content.source == 0,
-                step => matches!(step, Step::Release { .. }),
+                step => matches!(step, Step::RemoveFinalizer { .. }),
             };
             assert!(is_harmless, "{step:?} for a selection that is not known");
         }
@@ -230,10 +230,10 @@ impl World {
                 self.edit_child(key, |child| child.is_deleting = true);
                 self.deliver_child(key);
             }
-            Step::Release { uid, cause } if live_with(uid).is_some() => {
+            Step::RemoveFinalizer { uid, cause } if live_with(uid).is_some() => {
                 let cause_holds = match cause {
-                    ReleaseCause::ClusterGone => !self.hub.clusters.contains(&key.cluster),
-                    ReleaseCause::NamespaceTerminating => self.phase(&key.cluster) == NamespacePhase::Terminating,
+                    NoAgent::ClusterGone => !self.hub.clusters.contains(&key.cluster),
+                    NoAgent::NamespaceTerminating => self.phase(&key.cluster) == NamespacePhase::Terminating,
                 };
                 if cause_holds {
                     self.edit_child(key, |child| child.has_finalizer = false);

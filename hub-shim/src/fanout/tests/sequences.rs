@@ -56,7 +56,7 @@ fn describe(step: &Step<u8>) -> String {
         Step::Delete { uid, parent_is_missing: true, .. } => format!("delete orphan {uid}"),
         Step::Delete { uid, add_finalizer: true, .. } => format!("add the finalizer and delete {uid}"),
         Step::Delete { uid, .. } => format!("delete {uid}"),
-        Step::Release { uid, cause } => format!("release {uid}: {cause:?}"),
+        Step::RemoveFinalizer { uid, cause } => format!("remove the finalizer of {uid}: {cause:?}"),
     }
 }
 
@@ -113,11 +113,14 @@ fn the_step_for_each_state() {
         (vec![hold(), hub_has(intact()), membership(Membership::Leaving)], Some("delete u")),
         (vec![wants(1), membership(Membership::Leaving)], None),
         (vec![hub_has(deleting(intact())), membership(Membership::Leaving)], None),
-        (vec![hub_has(deleting(intact())), membership(Membership::Absent)], Some("release u: ClusterGone")),
+        (
+            vec![hub_has(deleting(intact())), membership(Membership::Absent)],
+            Some("remove the finalizer of u: ClusterGone"),
+        ),
         (vec![hub_has(deleting(by_hand())), membership(Membership::Absent)], None),
         (
             vec![hub_has(deleting(by_hand())), namespace(NamespacePhase::Terminating)],
-            Some("release u: NamespaceTerminating"),
+            Some("remove the finalizer of u: NamespaceTerminating"),
         ),
     ];
     for (row, (inputs, expected)) in cases.into_iter().enumerate() {
@@ -200,7 +203,7 @@ fn a_child_goes_with_its_namespace_only_once_the_loss_is_recorded() {
     script.expect(namespace(NamespacePhase::Terminating), &[]);
     assert_eq!(script.0.lost(&key().name), [key().cluster].into());
     script.expect(Input::LossRecorded(key()), &["enqueue Removals"]);
-    script.expect(dequeued(Lane::Removals), &["release u: NamespaceTerminating"]);
+    script.expect(dequeued(Lane::Removals), &["remove the finalizer of u: NamespaceTerminating"]);
     script.expect(Input::Child(key(), None), &[]);
     script.expect(answered(), &[]);
     assert!(script.view().awaits_removal());
@@ -221,6 +224,16 @@ fn a_namespace_that_went_unseen_loses_its_child() {
     let mut script = Script::after([hub_has(deleting(child("u", 1))), wants_nothing()]);
     script.expect(namespace(NamespacePhase::Missing), &[]);
     script.expect(Input::Child(key(), None), &[]);
+    assert!(script.view().awaits_removal());
+}
+
+#[test]
+fn a_lost_child_that_a_lagging_watch_still_shows_does_not_end_its_loss() {
+    let gap = [namespace(NamespacePhase::Missing), namespace(NamespacePhase::Active)];
+    let mut script = Script::after([hub_has(child("u", 1)), wants_nothing()]);
+    for input in gap.into_iter().chain([Input::Child(key(), None)]) {
+        script.0.apply(input);
+    }
     assert!(script.view().awaits_removal());
 }
 
