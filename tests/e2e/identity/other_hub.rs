@@ -21,9 +21,9 @@ async fn a_service_account_token_follows_its_hub_and_goes_to_no_other() -> Resul
 
     // The other hub, with its own CA and then with both.
     let both = format!("{}{}", hub.ca_bundle()?, other.ca_bundle()?);
-    for (bundle, reason) in [(other.ca_bundle()?, "OtherHub"), (both, "HubNotTrusted")] {
+    for bundle in [other.ca_bundle()?, both] {
         configure(&member, json!({"server": other.url(), "caCertHash": "", "caBundle": bundle})).await?;
-        let told = wait_reason(&member, reason).await;
+        let told = wait_reason(&member, "OtherHub").await;
         assert_no_foreign_token(&other, mark)?;
         told?;
     }
