@@ -79,10 +79,14 @@ impl Hanging {
         self.is_hanging.send_replace(false);
     }
 
-    /// Waits until this many calls have come since it began to hang.
+    /// How many calls have come since it began to hang.
+    pub fn calls(&self) -> usize {
+        self.calls.load(Ordering::Relaxed)
+    }
+
     pub async fn wait_calls(&self, count: usize) -> Result<()> {
         eventually("calls reach the webhook", || async {
-            let calls = self.calls.load(Ordering::Relaxed);
+            let calls = self.calls();
             ensure!(calls >= count, "{calls} have");
             Ok(())
         })

@@ -98,7 +98,7 @@ async fn a_subject_is_taken_out_of_many_bindings_whose_updates_hang() -> Result<
     let permissions = Permissions { hub: &hub, member: &member };
     let (name, namespace) = (unique("narrowed"), member.namespace("slow").await?);
     let spec = |subjects: Value| {
-        let mut bindings: Vec<_> = (0..150).map(|n| role_binding(&namespace, &format!("b-{n}"))).collect();
+        let mut bindings: Vec<_> = (0..80).map(|n| role_binding(&namespace, &format!("b-{n}"))).collect();
         bindings.iter_mut().for_each(|bound| bound["subjects"] = subjects.clone());
         json!({"roleBindings": bindings})
     };
@@ -108,8 +108,8 @@ async fn a_subject_is_taken_out_of_many_bindings_whose_updates_hang() -> Result<
     let webhook = Hanging::install(&member, &[&namespace], &["CREATE", "UPDATE"]).await?;
     webhook.hang();
     permissions.put(&name, spec(json!([user("stayer")]))).await?;
-    within(BEFORE_A_HANG_ENDS, "the leaver is out", || member.wait_can_i("leaver", "list", "pods", &namespace, false))
-        .await?;
+    member.wait_can_i("leaver", "list", "pods", &namespace, false).await?;
+    ensure!(webhook.calls() < 80, "the agent waited for an update of every binding");
 
     webhook.pass();
     permissions.settled(&path, "True").await?;
